@@ -1,0 +1,56 @@
+"""Array types, and the few operations on runs of equal rows that several parts share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.signedinteger[Any]]
+Floats = NDArray[np.floating[Any]]
+Bools = NDArray[np.bool_]
+Bytes = NDArray[np.uint8]
+
+
+def run_starts(rows: Ints) -> Ints:
+    """Where each run of equal rows begins."""
+    differs = np.zeros(len(rows), bool)
+    differs[:1] = True
+    for column in rows.T:
+        differs[1:] |= column[1:] != column[:-1]
+    return differs.nonzero()[0]
+
+
+def run_lengths(starts: Ints, end: int) -> Ints:
+    lengths = np.empty_like(starts)
+    lengths[:-1] = starts[1:] - starts[:-1]
+    lengths[-1:] = end - starts[-1:]
+    return lengths
+
+
+def sums_by(groups: Ints, values: Floats | Ints | None, size: int = 0) -> Floats:
+    """The sum of each group's values; without values, each group's size."""
+    return np.bincount(groups, values, size).astype(np.float64, copy=False)
+
+
+def row_order(rows: Ints) -> Ints:
+    """The permutation that sorts rows of non-negative integers.
+
+    Packs as many columns as fit into one 63-bit key, which sorts many times faster than
+    `lexsort`, then carries each row's rank into the next key.
+    """
+    if len(rows) < 256:
+        return np.lexsort(rows.T[::-1])
+    width = max(int(rows.max()).bit_length(), 1)
+    order = np.arange(len(rows))
+    key = np.zeros(len(rows), np.int64)
+    used = 0
+    for column in rows.T:
+        if used + width > 63:
+            step = key.argsort()
+            order, key = order[step], key[step]
+            key = np.concatenate(([0], np.cumsum(key[1:] != key[:-1])))
+            used = int(key[-1]).bit_length()
+        key <<= width
+        key |= column[order]
+        used += width
+    return order[key.argsort()]

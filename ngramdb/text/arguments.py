@@ -1,0 +1,151 @@
+"""What callers pass as a text, a context, a word or a phrase, and their likely slips."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from ngramdb.common.errors import UsageError
+from ngramdb.text.documents import Document, Reading, documents_of
+from ngramdb.text.files import content_suffix
+from ngramdb.text.folders import find_files
+from ngramdb.text.records import check_text
+from ngramdb.text.tokenizers import BEGIN, BREAK, Tokenizer
+
+Tokens = str | Sequence[str]
+
+_TEXT_SUFFIXES = (".txt", ".jsonl", ".csv", ".tsv")
+_TOKENS_TO_SUSPECT = 1000
+
+
+class Files:
+    """Files and folders as a text, with options for reading them."""
+
+    def __init__(
+        self,
+        *paths: str | os.PathLike[str],
+        encoding: str | None = None,
+        field: str | None = None,
+        input_format: str | None = None,
+    ) -> None:
+        self.reading = Reading(encoding, field, input_format)
+        self.found = find_files(paths)
+        self._peeked: Iterator[Document] | None = None
+
+    def documents(self) -> Iterator[Document]:
+        """Each call reads the files anew; standard input can be read only once."""
+        peeked, self._peeked = self._peeked, None
+        return peeked or documents_of(self.found, self.reading)
+
+    def first_format(self) -> str | None:
+        documents = self.documents()
+        first = list(islice(documents, 1))
+        self._peeked = chain(first, documents)
+        return first[0].format if first else None
+
+
+Text = str | os.PathLike[str] | Files | Iterable[Tokens] | Iterable[os.PathLike[str]]
+
+
+def resolved(text: Text) -> Files | Iterable[Tokens]:
+    """A text is either files or items."""
+    if isinstance(text, Files):
+        return text
+    if isinstance(text, os.PathLike):
+        return Files(text)
+    if isinstance(text, str):
+        return [text]
+    if isinstance(text, bytes | Mapping) or not isinstance(text, Iterable):
+        raise UsageError(f"a text is a string, a Path or a list, not {type(text).__name__}")
+    remaining: Iterator[Any] = iter(text)
+    first = list(islice(remaining, 1))
+    if first and isinstance(first[0], os.PathLike):
+        return Files(*first, *remaining)
+    return chain(first, remaining)
+
+
+def items_of(text: Text, tokenizer: Tokenizer) -> Iterable[Tokens]:
+    source = resolved(text)
+    if isinstance(source, Files):
+        return chain.from_iterable(document.items(tokenizer) for document in source.documents())
+    return source
+
+
+def sentences_of(text: Text, tokenizer: Tokenizer, call: str) -> Iterable[Tokens]:
+    """As `items_of`, for calls where a list of tokens would pass for one-word sentences."""
+    items = iter(items_of(text, tokenizer))
+    if isinstance(text, str | os.PathLike | Files):
+        return items
+    head = list(islice(items, _TOKENS_TO_SUSPECT))
+    if len(head) > 1 and all(
+        isinstance(item, str) and "\n" not in item and len(tokenizer.word(item)) == 1
+        for item in head
+    ):
+        raise UsageError(
+            f"this list holds single tokens, each of which would be a sentence; for one sentence "
+            f"use {call}([tokens]), and for one-word sentences {call}([[word] for word in words])"
+        )
+    return chain(head, items)
+
+
+def refuse_file_name(text: object, call: str) -> None:
+    name = text[0] if isinstance(text, list | tuple) and text else text
+    if not isinstance(name, str) or len(name) > 4096 or "\n" in name:
+        return
+    looks_like_one = " " not in name and content_suffix(name) in _TEXT_SUFFIXES
+    if looks_like_one or (
+        ("." in name.strip(".") or "/" in name.strip("/")) and os.path.exists(name)
+    ):
+        raise UsageError(
+            f"{name!r} looks like a file's name; to read the file use {call}(Path({name!r})), "
+            f"and to score it as a word {call}([[{name!r}]])"
+        )
+
+
+def ready_tokens(tokens: Iterable[str], tokenizer: Tokenizer) -> list[str]:
+    if isinstance(tokens, bytes | Mapping) or not isinstance(tokens, Iterable):
+        raise UsageError(f"expected a string or a list of tokens, not {type(tokens).__name__}")
+    ready = []
+    for token in tokens:
+        if not isinstance(token, str) or not (normal := tokenizer.ready(token)):
+            raise UsageError(f"a token is a non-empty string, not {token!r}")
+        ready.append(normal)
+    check_text("".join(ready))
+    return ready
+
+
+def _tokens(text: Tokens, tokenizer: Tokenizer) -> list[str]:
+    if isinstance(text, str):
+        return tokenizer.tokens(check_text(text))
+    return ready_tokens(text, tokenizer)
+
+
+def as_phrase(phrase: Tokens, tokenizer: Tokenizer) -> list[str]:
+    whole = isinstance(phrase, str) and not tokenizer.whole_words
+    tokens = tokenizer.word(check_text(str(phrase))) if whole else _tokens(phrase, tokenizer)
+    tokens = [token for token in tokens if token != BREAK]
+    while tokens[:2] == [BEGIN, BEGIN]:
+        del tokens[0]
+    if not tokens:
+        raise UsageError("the phrase is empty; give at least one word")
+    return tokens
+
+
+def as_word(word: Tokens, tokenizer: Tokenizer) -> str:
+    tokens = as_phrase(word, tokenizer)
+    if len(tokens) > 1:
+        raise UsageError(
+            f"{word!r} is {len(tokens)} tokens, not one; give the word first and its context "
+            f"second, as in probability({tokens[-1]!r}, {tokens[:-1]!r}), or score a sentence"
+        )
+    return tokens[0]
+
+
+def as_context(context: Tokens | None, tokenizer: Tokenizer, order: int) -> list[str]:
+    """The tokens that can matter: the last order - 1, and none before the sentence's start."""
+    tokens = _tokens(() if context is None else context, tokenizer)
+    tokens = tokens[max(len(tokens) - order + 1, 0) :]
+    for at in range(len(tokens) - 1, -1, -1):
+        if tokens[at] in (BEGIN, BREAK):
+            return [BEGIN, *tokens[at + 1 :]]
+    return tokens

@@ -1,0 +1,143 @@
+"""One file or stream as bytes and as decoded lines, with errors that name the place."""
+
+import codecs
+import hashlib
+import io
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from ngramdb.common.errors import BinaryFileError, InputError, UsageError
+from ngramdb.common.feedback import Advance, ignore
+from ngramdb.common.outputs import open_databases
+
+STANDARD_INPUT = "-"
+COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+MAX_LINE_LENGTH = 1 << 28
+
+_BLOCK = 1 << 17
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+class Fingerprint(NamedTuple):
+    """Identifies a file's content, after decompression."""
+
+    digest: str
+    size: int
+
+
+def content_suffix(path: str | os.PathLike[str]) -> str:
+    """The suffix that says what a file holds: ".csv" for "a.CSV.gz"."""
+    stem, suffix = os.path.splitext(os.fspath(path).lower())
+    return os.path.splitext(stem)[1] if suffix in COMPRESSED else suffix
+
+
+def check_encoding(encoding: str) -> None:
+    try:
+        "".encode(encoding)
+    except LookupError as error:
+        raise UsageError(f"unknown encoding {encoding!r}; try cp1252, latin-1 or utf-16") from error
+
+
+class File:
+    """A path, or standard input. `limit` reads it as it was when it had that many bytes."""
+
+    def __init__(self, path: str, limit: int = sys.maxsize, advance: Advance = ignore) -> None:
+        self.path = path
+        self.label = "standard input" if path == STANDARD_INPUT else path
+        self._limit = limit
+        self._advance = advance
+        # Of the bytes that the last complete pass saw, however the file has changed since.
+        self.fingerprint = Fingerprint("", 0)
+
+    def byte_blocks(self, size: int = _BLOCK) -> Iterator[bytes]:
+        from xopen import xopen
+
+        if self.path in open_databases:
+            raise BinaryFileError(f"{self.label} is a store, not text; the store comes first")
+        try:
+            with ExitStack() as stack:
+                piped = self.path == STANDARD_INPUT
+                raw = sys.stdin.buffer if piped else stack.enter_context(open(self.path, "rb"))
+                stream = stack.enter_context(xopen(raw, "rb", threads=0))
+                seekable, remaining, reported = raw.seekable(), self._limit, 0
+                while block := stream.read(min(size, remaining)):
+                    remaining -= len(block)
+                    done = raw.tell() if seekable else reported + len(block)
+                    self._advance(done - reported)
+                    reported = done
+                    yield block
+        except Exception as error:  # Each decompressor has error classes of its own.
+            cause = getattr(error, "strerror", None) or f"it is damaged or cut off ({error})"
+            raise InputError(f"cannot read {self.label}: {cause}") from error
+
+    def _hashed_blocks(self, block_size: int = _BLOCK) -> Iterator[bytes]:
+        digest, size = hashlib.sha256(), 0
+        for block in self.byte_blocks(block_size):
+            digest.update(block)
+            size += len(block)
+            yield block
+        self.fingerprint = Fingerprint(digest.hexdigest(), size)
+        yield b""
+
+    def take_fingerprint(self) -> Fingerprint:
+        for _ in self._hashed_blocks():
+            pass
+        return self.fingerprint
+
+    def packed_digest(self) -> str | None:
+        """A digest of a compressed file as it lies, which spares unpacking it to compare."""
+        if not self.path.endswith(COMPRESSED) or not os.access(self.path, os.R_OK):
+            return None
+        with open(self.path, "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    def text_blocks(self, encoding: str | None = None, size: int = _BLOCK) -> Iterator[str]:
+        """Blocks of whole lines, with "\\n" for every kind of line end."""
+        decoder = None
+        unfinished: list[str] = []
+        line, length = 1, 0
+        for block in self._hashed_blocks(size):
+            if decoder is None:
+                marked = block.startswith(_BYTE_ORDER_MARKS)
+                encoding = json.detect_encoding(block) if marked else encoding or "utf-8"
+                decoder = io.IncrementalNewlineDecoder(
+                    codecs.getincrementaldecoder(encoding)(), True
+                )
+            text = self._decode(decoder, block, line)
+            cut = text.rfind("\n") + 1
+            if cut:
+                yield "".join([*unfinished, text[:cut]])
+                line, unfinished, length = line + text.count("\n"), [], 0
+            unfinished.append(text[cut:])
+            if (length := length + len(text) - cut) > MAX_LINE_LENGTH:
+                raise InputError(
+                    f"{self.label}, line {line}: longer than the limit of {MAX_LINE_LENGTH:,} "
+                    "characters; break it into lines"
+                )
+        if length:
+            yield "".join(unfinished)
+
+    def _decode(self, decoder: io.IncrementalNewlineDecoder, block: bytes, line: int) -> str:
+        try:
+            text = decoder.decode(block, final=not block)
+        except UnicodeDecodeError as error:
+            if b"\0" not in block or not error.encoding.startswith("utf-8"):
+                line += error.object.count(b"\n", 0, error.start)
+                raise InputError(
+                    f"{self.label}, line {line}: byte 0x{error.object[error.start]:02x} is not "
+                    f"{error.encoding}; name the file's encoding, as in --encoding cp1252"
+                ) from error
+            text = "\0"
+        if "\0" in text or block.startswith(b"%PDF-"):
+            # Text that turns binary halfway is damaged, which is worse than not being text.
+            kind = InputError if line > 1 else BinaryFileError
+            line += text.count("\n", 0, max(text.find("\0"), 0))
+            raise kind(
+                f"{self.label}, line {line}: binary data, not text; "
+                "if it is UTF-16 with no byte order mark, use --encoding utf-16-le"
+            )
+        return text

@@ -1,0 +1,107 @@
+"""A batch of items as one array of ids that remembers which item each sentence came from."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import cast
+
+import numpy as np
+
+from ngramdb.common.arrays import Ints
+from ngramdb.text.arguments import Tokens, ready_tokens
+from ngramdb.text.records import check_text
+from ngramdb.text.sentences import BOS, EOS, GAP, Lexicon, frame, sentence_spans
+from ngramdb.text.tokenizers import BREAK, Tokenizer, unix_lines
+
+Encode = Callable[[list[str]], Ints]
+
+
+@dataclass(frozen=True)
+class Passage:
+    ids: Ints  # Framed sentences. GAP stands where a fragment has no marker.
+    starts: Ints  # Of each sentence.
+    owners: Ints  # Each sentence's item.
+    items: int
+
+    @property
+    def targets(self) -> Ints:
+        """The positions that are predicted: words and `</s>`."""
+        return (self.ids > BOS).nonzero()[0]
+
+
+def batches(items: Iterable[Tokens], characters: int) -> Iterator[list[Tokens]]:
+    remaining = iter(items)
+    batch: list[Tokens] = []
+    size, step = 0, 1
+    while more := list(islice(remaining, step)):
+        batch += more
+        try:
+            size += sum(map(len, more)) + len(more)
+        except TypeError:
+            size += len(more)  # Encoding says what is wrong with the item.
+        if size >= characters:
+            yield batch
+            batch, size = [], 0
+        step = min(2 * len(batch) + 1, 512)
+    if batch:
+        yield batch
+
+
+def as_lines(items: list[Tokens]) -> tuple[list[str], Ints] | None:
+    """If all items are strings: them with plain line ends, and the number of each's last line."""
+    lines = cast(list[str], items)
+    try:
+        joined = check_text("".join(lines))
+    except TypeError:
+        return None
+    if "\n" not in joined and "\r" not in joined:
+        return lines, np.arange(len(lines))
+    lines = [unix_lines(line) for line in lines]
+    return lines, np.cumsum([line.count("\n") + 1 for line in lines]) - 1
+
+
+def encode_items(items: list[Tokens], tokenizer: Tokenizer, encode: Encode) -> tuple[Ints, Ints]:
+    """The items' unframed ids, and the position of the GAP that ends each item."""
+
+    def split(text: str) -> Iterator[list[str]]:
+        return (piece for block in tokenizer.unwrap([text]) for piece in tokenizer.split(block))
+
+    if tokenizer.one_a_line and (strings := as_lines(items)):
+        lines, last_lines = strings
+        raw = np.concatenate([encode(piece) for piece in split("\n".join(lines) + "\n")])
+        return raw, (raw == GAP).nonzero()[0][last_lines]
+    tokens: list[str] = []
+    ends = []
+    for item in items:
+        if isinstance(item, str):
+            for piece in split(unix_lines(check_text(item))):
+                tokens += piece
+        else:
+            tokens += ready_tokens(item, tokenizer)
+        ends.append(len(tokens))
+        tokens.append(BREAK)
+    return encode(tokens), np.array(ends)
+
+
+def make_passage(raw: Ints, item_ends: Ints, bos: bool = True, eos: bool = True) -> Passage:
+    """Without `bos` or `eos`, an item gets that marker only where it is written out."""
+    first_words, lengths = sentence_spans(raw)
+    ids = frame(raw, lengths)
+    ends = (lengths + 2).cumsum()
+    starts = ends - lengths - 2
+    owners = item_ends.searchsorted(first_words)
+    if not bos:
+        opens_item = np.diff(owners, prepend=-1) > 0
+        ids[starts[opens_item & (raw[first_words - 1] != BOS)]] = GAP
+    if not eos:
+        closes_item = np.diff(owners, append=len(item_ends)) > 0
+        ids[ends[closes_item & (raw[first_words + lengths] != EOS)] - 1] = GAP
+    return Passage(ids, starts, owners, len(item_ends))
+
+
+def passage_of(
+    items: list[Tokens], tokenizer: Tokenizer, bos: bool = True, eos: bool = True
+) -> tuple[Passage, list[str]]:
+    """A passage, and the words that its ids stand for."""
+    lexicon = Lexicon()
+    return make_passage(*encode_items(items, tokenizer, lexicon.encode), bos, eos), lexicon.words

@@ -1,0 +1,68 @@
+"""Subword tokens from a Hugging Face `tokenizer.json`, whose text is the definition."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+from ngramdb.common.errors import InputError, import_extra
+from ngramdb.text.tokenizers import BREAK, MARKERS, Tokenizer, pieces
+
+_SPECIAL = re.compile("(\n|</?s>|<unk>)")
+
+
+@lru_cache(maxsize=8)
+def load_definition(definition: str | None) -> Any:
+    library = import_extra("tokenizers", "subwords")
+    try:
+        encoder = library.Tokenizer.from_str(definition)
+    except Exception as error:  # The library raises nothing more specific.
+        raise InputError(f"not a Hugging Face tokenizer.json ({error})") from error
+    # These settings suit a neural model's input; here they would lose or invent tokens.
+    encoder.no_truncation()
+    encoder.no_padding()
+    if getattr(encoder.model, "dropout", None):
+        encoder.model.dropout = None
+    return encoder
+
+
+class Subwords(Tokenizer):
+    name = "subwords"
+    whole_words = False
+
+    def normalize(self, text: str) -> str:
+        return text.lower() if self.lowercase else text
+
+    def ready(self, token: str) -> str:
+        return token  # Lowercasing would turn a byte-level Ġ into another byte.
+
+    def split(self, block: str) -> Iterator[list[str]]:
+        encoder = load_definition(self.definition)
+        for piece in pieces(block):
+            parts = _SPECIAL.split(self.normalize(piece))
+            specials = [*parts[1::2], ""]
+            texts = [
+                _trimmed(text, before, after)
+                for text, before, after in zip(parts[::2], ["", *specials], specials, strict=False)
+            ]
+            tokens: list[str] = []
+            encodings = encoder.encode_batch(texts, add_special_tokens=False)
+            for encoding, special in zip(encodings, specials, strict=True):
+                tokens += encoding.tokens
+                if special:
+                    tokens.append(BREAK if special == "\n" else special)
+            yield tokens
+
+    def word(self, text: str) -> list[str]:
+        is_token = text in MARKERS or load_definition(self.definition).token_to_id(text) is not None
+        return [text] if is_token else self.tokens(text)
+
+    def join(self, tokens: Sequence[str]) -> str:
+        decoder = load_definition(self.definition).decoder
+        return str(decoder.decode(list(tokens))) if decoder and tokens else " ".join(tokens)
+
+
+def _trimmed(text: str, before: str, after: str) -> str:
+    """Drop blank lines, and the spaces that only set a marker off."""
+    text = text.lstrip() if before in MARKERS else text
+    return text.rstrip() if after in MARKERS or text.isspace() else text
