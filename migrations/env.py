@@ -1,0 +1,8 @@
+"""Runs the migrations inside the transaction that `ngramdb.store.migrate` has opened."""
+
+from alembic import context
+
+context.configure(
+    connection=context.config.attributes["connection"], version_table="_ngramdb_version"
+)
+context.run_migrations()

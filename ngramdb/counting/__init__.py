@@ -1,0 +1,1 @@
+"""From token ids to sorted batches of n-gram counts, in NumPy. Knows nothing of SQL."""

@@ -1,0 +1,1 @@
+"""Schema, transactions, sources and lookups: all of the SQL. Knows nothing of smoothing."""
