@@ -1,0 +1,1 @@
+"""Scoring, prediction, generation, explanation, tuning and mixing. Knows no table layout."""

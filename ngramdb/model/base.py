@@ -1,0 +1,187 @@
+"""The methods that every model has: live from a store, compiled, read from ARPA or mixed."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
+
+import numpy as np
+
+from ngramdb.common.arrays import Floats
+from ngramdb.common.errors import UsageError, require_whole_number
+from ngramdb.common.rows import Rows
+from ngramdb.model.generation import sample_sentence
+from ngramdb.model.prediction import Prediction, best_words
+from ngramdb.model.totals import Evaluation, Totals, log_of_base, logarithm
+from ngramdb.model.view import View
+from ngramdb.text.arguments import (
+    Files,
+    Text,
+    Tokens,
+    as_context,
+    as_phrase,
+    as_word,
+    items_of,
+    refuse_file_name,
+    resolved,
+    sentences_of,
+)
+from ngramdb.text.passages import batches, passage_of
+from ngramdb.text.records import check_text
+from ngramdb.text.tokenizers import BEGIN, END, Tokenizer
+
+# Each distinct n-gram of a batch is looked up once, so large batches are much quicker.
+BATCH_CHARACTERS = 1 << 23
+
+
+class LanguageModel(ABC):
+    @property
+    @abstractmethod
+    def order(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def tokenizer(self) -> Tokenizer: ...
+
+    @property
+    @abstractmethod
+    def smoothing(self) -> str:
+        """The name of the method behind the numbers."""
+
+    @property
+    @abstractmethod
+    def normalised(self) -> bool:
+        """False if the numbers are scores that do not sum to 1."""
+
+    @abstractmethod
+    def view(self) -> AbstractContextManager[View]:
+        """Hold the model still."""
+
+    def warn_if_trained_on(self, files: Files) -> None:  # noqa: B027
+        """Say so if a file is not held out."""
+
+    def probability(self, word: Tokens, context: Tokens | None = None) -> float:
+        """P(word | context). The context starts a sentence only if it begins with `<s>`."""
+        tokenizer = self.tokenizer
+        token, history = as_word(word, tokenizer), as_context(context, tokenizer, self.order)
+        with self.view() as view:
+            return 0.0 if token == BEGIN else float(view.after(history, [token])[0][0])
+
+    def log_probability(
+        self, word: Tokens, context: Tokens | None = None, *, base: float = math.e
+    ) -> float:
+        """The logarithm of `probability`; minus infinity for an impossible word."""
+        return logarithm(self.probability(word, context), base)
+
+    def sentence_log_probability(
+        self, sentence: Tokens, *, base: float = math.e, bos: bool = True, eos: bool = True
+    ) -> float:
+        """Of a string or a list of tokens. Turn `bos` or `eos` off to score a fragment."""
+        return float(self.log_probabilities([sentence], base=base, bos=bos, eos=eos)[0])
+
+    def sentence_probability(
+        self, sentence: Tokens, *, bos: bool = True, eos: bool = True
+    ) -> float:
+        """Underflows to 0 for long texts, where `sentence_log_probability` does not."""
+        return math.exp(self.sentence_log_probability(sentence, bos=bos, eos=eos))
+
+    def log_probabilities(
+        self, text: Text, *, base: float = math.e, bos: bool = True, eos: bool = True
+    ) -> Floats:
+        """One value for each item, in order, summed over the item's sentences."""
+        divisor = log_of_base(base)
+        parts = [totals.logs for totals in self._totals(items_of(text, self.tokenizer), bos, eos)]
+        return np.concatenate([np.empty(0), *parts]) / divisor
+
+    def evaluations(
+        self, text: Text, *, base: float = math.e, bos: bool = True, eos: bool = True
+    ) -> Iterator[Evaluation]:
+        """Stream an `Evaluation` for each item, in order."""
+        divisor, normalised = log_of_base(base), self.normalised
+        batched = self._totals(items_of(text, self.tokenizer), bos, eos)
+        return (each for totals in batched for each in totals.evaluations(divisor, normalised))
+
+    def evaluate(
+        self, text: Text, *, base: float = math.e, bos: bool = True, eos: bool = True
+    ) -> Evaluation:
+        """The size, log probability and perplexity of a whole text."""
+        divisor = log_of_base(base)
+        self.require_normalised()
+        items = self.held_out(text, "perplexity")
+        return next(Totals.of_all(self._totals(items, bos, eos)).evaluations(divisor, True))
+
+    def perplexity(self, text: Text, *, bos: bool = True, eos: bool = True) -> float:
+        """exp(−log probability / tokens), with unknown words and `</s>` among the tokens."""
+        perplexity = self.evaluate(text, bos=bos, eos=eos).perplexity
+        if perplexity is None:
+            raise UsageError("the text has no sentences, so it has no perplexity; give some text")
+        return perplexity
+
+    def predict(
+        self,
+        context: Tokens | None = None,
+        prefix: str = "",
+        k: int = 5,
+        *,
+        min_count: int = 1,
+        include_end: bool = False,
+    ) -> Rows[Prediction]:
+        """The k most probable next words that start with `prefix`; ties in alphabetical order."""
+        require_whole_number("k", k, 1)
+        require_whole_number("min_count", min_count, 0)
+        if not isinstance(prefix, str):
+            raise UsageError(f"the prefix is a string, not {prefix!r}; write predict(context, k=5)")
+        history = as_context(context, self.tokenizer, self.order)
+        start = self.tokenizer.ready(check_text(prefix))
+        with self.view() as view:
+            return Rows(Prediction, best_words(view, history, start, k, min_count, include_end))
+
+    def generate(
+        self,
+        prompt: Tokens = "",
+        *,
+        seed: int | np.random.Generator | None = None,
+        max_words: int = 50,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+    ) -> str:
+        """Sample one sentence that starts with `prompt` and goes on for up to `max_words`."""
+        require_whole_number("max_words", max_words, 0)
+        if top_k is not None:
+            require_whole_number("top_k", top_k, 1)
+        if seed is not None and not isinstance(seed, np.random.Generator):
+            require_whole_number("the seed", seed, 0)
+        if not (isinstance(temperature, int | float) and 0 <= temperature < math.inf):
+            raise UsageError(f"the temperature must be 0 or more, not {temperature!r}")
+        tokenizer, random = self.tokenizer, np.random.default_rng(seed)
+        blank = not (prompt.strip() if isinstance(prompt, str) else len(prompt))
+        tokens = [] if blank else as_phrase(prompt, tokenizer)
+        history = as_context(prompt or (), tokenizer, self.order)
+        if len(history) < self.order - 1 and history[:1] != [BEGIN]:
+            history.insert(0, BEGIN)
+        with self.view() as view:
+            tokens += sample_sentence(
+                view, self.order, history, random, max_words, temperature, top_k
+            )
+        return tokenizer.join([token for token in tokens if token not in (BEGIN, END)])
+
+    def require_normalised(self) -> None:
+        if not self.normalised:
+            raise UsageError(
+                "stupid-backoff gives scores that do not sum to 1, so it has no perplexity; "
+                "choose another smoothing, such as kneser-ney"
+            )
+
+    def held_out(self, text: Text, call: str) -> Iterable[Tokens]:
+        """The items of a text that is to be judged, checked for the usual slips."""
+        refuse_file_name(text, call)
+        source = resolved(text)
+        if isinstance(source, Files):
+            self.warn_if_trained_on(source)
+        return sentences_of(source, self.tokenizer, call)
+
+    def _totals(self, items: Iterable[Tokens], bos: bool, eos: bool) -> Iterator[Totals]:
+        with self.view() as view:
+            for batch in batches(items, BATCH_CHARACTERS):
+                passage, words = passage_of(batch, self.tokenizer, bos, eos)
+                yield Totals.of(passage, view.score(passage, words))

@@ -1,0 +1,135 @@
+"""A score laid out so that it can be followed by hand, from the very steps that produced it."""
+
+import html
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ngramdb.common.errors import UsageError
+from ngramdb.common.rows import Rows, cell
+from ngramdb.model.evidence import gather, steps
+from ngramdb.model.live import LiveModel, store_ids
+from ngramdb.model.totals import log_of_base, perplexity_of
+from ngramdb.text.arguments import Tokens
+from ngramdb.text.passages import passage_of
+from ngramdb.text.sentences import BOS, GAP, UNK
+
+
+class ExplainedStep(NamedTuple):
+    """probability = (count − discount) / divisor + backoff · lower.
+
+    Katz and stupid backoff take the first term for a seen n-gram and the second otherwise.
+    """
+
+    token: str
+    order: int
+    context: str
+    count: int  # type: ignore[assignment]
+    context_count: int
+    discount: float
+    divisor: float
+    backoff: float
+    lower: float
+    probability: float
+
+
+class ExplainedToken(NamedTuple):
+    """A token at the highest order that has seen it, or at order 0 if none has."""
+
+    token: str
+    context: str
+    order: int
+    count: int  # type: ignore[assignment]
+    context_count: int
+    discount: float
+    backoff: float  # The product of the weights of the longer contexts that it fell through.
+    probability: float
+    bits: float
+    unknown: bool
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    tokens: Rows[ExplainedToken]
+    steps: Rows[ExplainedStep]  # Every order of every token, lowest order first.
+    probability: float
+    log_probability: float
+    perplexity: float | None
+    notes: list[str]
+
+    def summary(self) -> list[str]:
+        figures = {
+            "probability": self.probability,
+            "log probability": self.log_probability,
+            "perplexity": self.perplexity,
+        }
+        shown = (f"{name} {cell(value)}" for name, value in figures.items() if value is not None)
+        return [", ".join(shown), *self.notes]
+
+    def __repr__(self) -> str:
+        return "\n".join([str(self.tokens), "", *self.summary()])
+
+    def _repr_html_(self) -> str:
+        lines = (f"<p>{html.escape(line)}</p>" for line in self.summary())
+        return self.tokens._repr_html_() + "".join(lines)
+
+
+def explain(model: LiveModel, sentence: Tokens, base: float, bos: bool, eos: bool) -> Explanation:
+    divisor = log_of_base(base)
+    passage, words = passage_of([sentence], model.tokenizer, bos, eos)
+    tokens = [words[number] for number in passage.ids.tolist()]
+    worked: dict[int, list[ExplainedStep]] = {at: [] for at in passage.targets.tolist()}
+    with model.view() as view:
+        smoother, ids = view.smoother, store_ids(view.snapshot, passage, words)
+        probabilities = np.full(len(ids), smoother.floor)
+        levels = gather(view.snapshot, ids, view.kinds)
+        for level, weights, lower, blended in steps(smoother, levels, probabilities):
+            n = level.contexts.order
+            discounts = level.counts - smoother.discounted(n, level.counts, weights)
+            totals = level.contexts.total[level.context]
+            columns = np.array([discounts, weights.divisor, weights.backoff, lower, blended], float)
+            for row, at in enumerate(level.positions.tolist()):
+                context = " ".join(tokens[at - n + 1 : at])
+                counts = int(level.counts[row]), int(totals[row])
+                worked[at].append(
+                    ExplainedStep(tokens[at], n, context, *counts, *columns[:, row].tolist())
+                )
+    if not worked:
+        raise UsageError("there is nothing to explain in a blank sentence; give some words")
+
+    rows = Rows(ExplainedToken)
+    for at, own in worked.items():
+        start = at
+        while start > at - model.order + 1 and ids[start] != BOS and ids[start - 1] != GAP:
+            start -= 1
+        context = " ".join(tokens[start:at])
+        rows.append(_summed_up(tokens[at], context, own, float(probabilities[at]), ids[at] == UNK))
+    log = -math.log(2) * math.fsum(row.bits for row in rows) + 0.0
+    return Explanation(
+        rows,
+        Rows(ExplainedStep, (step for own in worked.values() for step in own)),
+        math.exp(log),
+        log / divisor,
+        perplexity_of(log, len(rows)) if smoother.normalised else None,
+        smoother.notes(),
+    )
+
+
+def _summed_up(
+    token: str, context: str, own: list[ExplainedStep], probability: float, unknown: bool
+) -> ExplainedToken:
+    seen = [step for step in own if step.count]
+    backoff = math.prod((step.backoff for step in own if not step.count), start=1.0)
+    bits = 0.0 - math.log2(probability) if probability else math.inf
+    if not seen:
+        total = own[0].context_count if own else 0
+        return ExplainedToken(
+            token, context, 0, 0, total, 0.0, backoff, probability, bits, bool(unknown)
+        )
+    used = seen[-1]
+    counts = used.order, used.count, used.context_count
+    return ExplainedToken(
+        token, context, *counts, used.discount, backoff, probability, bits, bool(unknown)
+    )

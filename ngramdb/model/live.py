@@ -1,0 +1,239 @@
+"""The model that is computed from a store's counts whenever it is asked."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ngramdb.common.arrays import Bools, Floats, Ints
+from ngramdb.common.feedback import log
+from ngramdb.model.base import LanguageModel
+from ngramdb.model.evidence import (
+    contexts_from,
+    empty_context,
+    gather,
+    kinds_of,
+    logs_of,
+    probabilities_from,
+)
+from ngramdb.model.recipes import Recipe, default_smoothing
+from ngramdb.model.view import Scores, Shortlist, View
+from ngramdb.smoothing import SMOOTHERS
+from ngramdb.smoothing.base import Smoother, Weights
+from ngramdb.store.changes import stored_among
+from ngramdb.store.database import Database
+from ngramdb.store.ranking import best_followers, words_starting
+from ngramdb.store.schema import COUNTS_OF_COUNTS
+from ngramdb.store.snapshot import Snapshot
+from ngramdb.text.arguments import Files
+from ngramdb.text.passages import Passage
+from ngramdb.text.sentences import BOS, GAP, UNK
+from ngramdb.text.tokenizers import Tokenizer
+
+_CACHED_CONTEXTS = 20_000
+_CACHED_FOLLOWER_LISTS = 500
+_NO_COUNT = np.zeros(1, np.int64)
+
+Context = tuple[int, ...]
+
+
+class Rung(NamedTuple):
+    """One seen context on the way from no context up to the whole of it."""
+
+    context: Context
+    followers: int
+    weights: Weights
+
+
+@dataclass
+class Fitted:
+    """A smoother and what was worked out with it, good until the store's next write."""
+
+    revision: int
+    smoother: Smoother
+    kinds: tuple[str, ...]
+    ladders: dict[Context, list[Rung]] = field(default_factory=dict)
+    followers: dict[Context, Ints] = field(default_factory=dict)
+    # The sorted words that can be generated, and each id's place among them.
+    spelling: tuple[list[str], Ints] | None = None
+    unigrams: Floats | None = None
+
+
+class LiveModel(LanguageModel):
+    def __init__(self, database: Database, recipe: Recipe) -> None:
+        self.database = database
+        self.recipe = recipe.checked(database)
+        self._fitted: Fitted | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_fitted": None}
+
+    def __repr__(self) -> str:
+        return f"<{self.recipe.smoothing or 'default'} model of {self.database.name}>"
+
+    @property
+    def order(self) -> int:
+        return self.recipe.order or self.database.settings.order
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return self.database.settings.tokenizer
+
+    @property
+    def smoothing(self) -> str:
+        if self.recipe.smoothing:
+            return self.recipe.smoothing
+        with self.database.read() as snapshot:
+            return default_smoothing(snapshot.cut_off)
+
+    @property
+    def normalised(self) -> bool:
+        return not self.recipe.smoothing or SMOOTHERS[self.recipe.smoothing].normalised
+
+    @contextmanager
+    def view(self) -> Iterator["LiveView"]:
+        with self.database.read() as snapshot:
+            fitted = self._fitted
+            if fitted is None or fitted.revision != snapshot.revision:
+                smoother = self.recipe.fit(snapshot)
+                fitted = self._fitted = Fitted(snapshot.revision, smoother, kinds_of(smoother))
+            yield LiveView(snapshot, fitted)
+
+    def warn_if_trained_on(self, files: Files) -> None:
+        with self.database.read() as snapshot:
+            for path in stored_among(snapshot, files.found):
+                log.warning("%s is a stored source, so its perplexity is not held out", path)
+
+
+def store_ids(snapshot: Snapshot, passage: Passage, words: Sequence[str]) -> Ints:
+    """The passage in the store's ids, with `<unk>` for the words that it lacks."""
+    ids = np.array([*snapshot.word_ids(words), GAP])  # The last serves the passage's own GAPs.
+    ids[:-1][ids[:-1] == GAP] = UNK
+    return ids.take(passage.ids)
+
+
+class LiveView(View):
+    def __init__(self, snapshot: Snapshot, fitted: Fitted) -> None:
+        self.snapshot = snapshot
+        self.smoother = fitted.smoother
+        self.kinds = fitted.kinds
+        self._fitted = fitted
+        self._order = len(fitted.kinds)
+
+    def score(self, passage: Passage, words: Sequence[str]) -> Scores:
+        ids = store_ids(self.snapshot, passage, words)
+        levels = gather(self.snapshot, ids, self.kinds)
+        return Scores(logs_of(probabilities_from(self.smoother, levels, ids)), ids == UNK)
+
+    def _ids(self, words: Sequence[str]) -> list[int]:
+        return [UNK if number == GAP else number for number in self.snapshot.word_ids(words)]
+
+    def _ladder(self, context: Context) -> list[Rung]:
+        """The context's seen suffixes, shortest first."""
+        ladders = self._fitted.ladders
+        if (ladder := ladders.get(context)) is not None:
+            return ladder
+        ladder = self._ladder(context[1:]) if context else []
+        if len(ladder) == len(context):
+            kind = self.kinds[len(context)]
+            if context:
+                sums = np.array([self.snapshot.sums_of_one(context, kind)])
+                contexts = contexts_from(self.snapshot, np.array([context]), sums)
+            else:
+                contexts = empty_context(self.snapshot, kind)
+            if contexts.total[0]:
+                weights = self.smoother.weigh(contexts, ladder[-1].weights if ladder else None)
+                ladder = [*ladder, Rung(context, int(contexts.followers[0]), weights)]
+        if len(ladders) > _CACHED_CONTEXTS:
+            ladders.clear()
+        ladders[context] = ladder
+        return ladder
+
+    def _rungs(self, ids: Sequence[int]) -> list[Rung]:
+        """The contexts that have a say."""
+        context = tuple(ids[max(len(ids) - self._order + 1, 0) :])
+        ladder = self._ladder(context)
+        return ladder if self.smoother.recursive else ladder[len(context) :]
+
+    def after(self, context: Sequence[str], words: Sequence[str]) -> tuple[Floats, Bools]:
+        ids = self._ids([*context, *words])
+        rungs, ids = self._rungs(ids[: len(context)]), ids[len(context) :]
+        probabilities: Floats = np.full(len(ids), self.smoother.floor)
+        if rungs:
+            longest = rungs[-1].context
+            counts = self.snapshot.counts_after(longest, ids, self.kinds[: len(longest) + 1])
+            for known, _, weights in rungs:
+                n = len(known) + 1
+                probabilities = self.smoother.blend(n, counts[n - 1], weights, probabilities)
+        return probabilities, np.array(ids) == UNK
+
+    def shortlist(
+        self, context: Sequence[str], prefix: str, size: int, thorough: bool
+    ) -> Shortlist:
+        if prefix and len(few := words_starting(self.snapshot, prefix, 3 * size)) < 3 * size:
+            return Shortlist(few, 0)
+        words: list[str] = []
+        ceiling, most = self.smoother.floor, 0
+        for known, followers, weights in self._rungs(self._ids(context)):
+            n = len(known) + 1
+            leaders, most = best_followers(
+                self.snapshot, known, followers, self.kinds[n - 1], prefix, size, thorough
+            )
+            words += leaders
+            if n == 1 and not most:  # That was every word.
+                return Shortlist(words, 0)
+            # Discounts can leave a small count with more than the next one up.
+            counts = np.array([*range(min(most, COUNTS_OF_COUNTS) + 1), most])
+            ceiling = float(self.smoother.blend(n, counts, weights, ceiling).max())
+        if self.smoother.recursive or not ceiling:
+            return Shortlist(words, ceiling)
+        # All unseen words tie here, so the alphabet decides among them.
+        first = words_starting(self.snapshot, prefix, size)
+        if len(first) < size:
+            return Shortlist(first, 0)
+        return Shortlist(words + first, ceiling, None if most else first[-1])
+
+    def frequencies(self, words: Sequence[str]) -> Ints:
+        return self.snapshot.counts(np.array(self.snapshot.word_ids(words))[:, None])[:, 0]
+
+    def _spelling(self) -> tuple[list[str], Ints]:
+        if self._fitted.spelling is None:
+            ids, words = self.snapshot.vocabulary()
+            # Alphabetical, so that a seed gives the same text whatever the store's history.
+            ranks = sorted(set(range(len(words))) - {BOS, UNK}, key=words.__getitem__)
+            places = np.full(ids[-1] + 1, GAP)
+            places[ids[ranks]] = np.arange(len(ranks))
+            self._fitted.spelling = [words[rank] for rank in ranks], places
+        return self._fitted.spelling
+
+    def vocabulary(self) -> list[str]:
+        return self._spelling()[0]
+
+    def _followers(self, context: Context) -> Ints:
+        """Two rows: places in the vocabulary, and counts."""
+        cached = self._fitted.followers
+        if (found := cached.get(context)) is None:
+            words, counts = self.snapshot.followers(context, self.kinds[len(context)]).T
+            places = self._spelling()[1][words]
+            found = np.array([places, counts])[:, places != GAP]
+            if len(cached) > _CACHED_FOLLOWER_LISTS:
+                cached.clear()
+            if len(words) > _CACHED_FOLLOWER_LISTS:
+                cached[context] = found
+        return found
+
+    def distribution(self, context: Sequence[str]) -> Floats:
+        probabilities: Floats = np.broadcast_to(self.smoother.floor, len(self.vocabulary()))
+        for known, _, weights in self._rungs(self._ids(context)):
+            if not known and self._fitted.unigrams is not None:
+                probabilities = self._fitted.unigrams
+                continue
+            n, (places, counts) = len(known) + 1, self._followers(known)
+            seen = self.smoother.blend(n, counts, weights, probabilities[places])
+            probabilities = self.smoother.blend(n, _NO_COUNT, weights, probabilities)
+            probabilities[places] = seen
+            if not known:
+                self._fitted.unigrams = probabilities
+        return probabilities

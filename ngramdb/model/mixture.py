@@ -1,0 +1,190 @@
+"""A weighted mix of models.
+
+A model gives 0 to a word that only the others know, and keeps its `<unk>` for words that none of
+them knows. So the mix sums to 1 over the union of the vocabularies, without ever reading them.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Self
+
+import numpy as np
+
+from ngramdb.common.arrays import Bools, Floats, Ints
+from ngramdb.common.errors import EmptyModelError, UsageError
+from ngramdb.model.base import LanguageModel
+from ngramdb.model.evidence import logs_of
+from ngramdb.model.tuning import held_out_passages
+from ngramdb.model.view import Scores, Shortlist, View
+from ngramdb.text.arguments import Files, Text
+from ngramdb.text.passages import Passage
+from ngramdb.text.sentences import BOS
+from ngramdb.text.tokenizers import Tokenizer
+
+_EM_ROUNDS = 1000
+_LEAST_WEIGHT = 1e-9
+
+
+def own_shares(probabilities: Floats, unknown: Bools) -> tuple[Floats, Bools]:
+    """Given a row for each model, what each may claim of each word, and what none knows."""
+    to_all: Bools = np.logical_and.reduce(unknown)
+    return np.where(unknown & ~to_all, 0.0, probabilities), to_all
+
+
+class WeightedModels(LanguageModel):
+    def __init__(
+        self, models: Sequence[LanguageModel], weights: Sequence[float] | None = None
+    ) -> None:
+        self.models = list(models) if isinstance(models, Sequence) else []
+        if not self.models or not all(isinstance(model, LanguageModel) for model in self.models):
+            raise UsageError(
+                "a mixture takes a list of models, as in Mixture([a.model(), b.model()])"
+            )
+        for model in self.models:
+            model.require_normalised()
+        self.weights = _checked_weights(weights, len(self.models))
+        self._union = Union()
+        self.tokenizer  # noqa: B018
+
+    def __repr__(self) -> str:
+        return f"Mixture({self.models}, {self.weights})"
+
+    @property
+    def order(self) -> int:
+        return max(model.order for model in self.models)
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        first, *others = (model.tokenizer for model in self.models)
+        for other in others:
+            if other != first:
+                raise UsageError(
+                    f"cannot mix models with different tokenizers ({first}; {other}); build them "
+                    "with the same one, or name it when loading an ARPA file"
+                )
+        return first
+
+    @property
+    def smoothing(self) -> str:
+        return "mixture"
+
+    @property
+    def normalised(self) -> bool:
+        return True
+
+    def warn_if_trained_on(self, files: Files) -> None:
+        for model in self.models:
+            model.warn_if_trained_on(files)
+
+    @contextmanager
+    def view(self) -> Iterator["MixtureView"]:
+        """A model with no text yet, such as a new user's, sits out."""
+        with ExitStack() as stack:
+            views, weights, empty = [], [], None
+            for model, weight in zip(self.models, self.weights, strict=True):
+                try:
+                    if weight:
+                        views.append(stack.enter_context(model.view()))
+                        weights.append(weight)
+                except EmptyModelError as error:
+                    empty = error
+            if empty and not views:
+                raise empty
+            yield MixtureView(views, np.array(weights) / sum(weights), self._union)
+
+    def fit(self, text: Text) -> Self:
+        """Set the weights that suit held-out text best, by expectation maximisation."""
+        passages = held_out_passages(self, text, "fit")
+        weights = np.full(len(self.models), 1 / len(self.models))
+        with ExitStack() as stack:
+            views = [stack.enter_context(model.view()) for model in self.models]
+            mix = MixtureView(views, weights, self._union)
+            shares = np.hstack([mix.shares(p, words)[0][:, p.targets] for p, words in passages])
+        shares = shares[:, shares.any(0)]  # No weights help a token that every model rules out.
+        for _ in range(_EM_ROUNDS if shares.size else 0):
+            previous = weights
+            weights = weights * (shares @ (1 / (weights @ shares))) / shares.shape[1]
+            if np.abs(weights - previous).max() < 1e-7:
+                break
+        self.weights = _checked_weights(np.maximum(weights, _LEAST_WEIGHT).tolist(), len(weights))
+        return self
+
+
+def _checked_weights(weights: Sequence[float] | None, models: int) -> list[float]:
+    try:
+        values = np.ones(models) if weights is None else np.array(weights, float)
+    except (TypeError, ValueError):
+        values = np.empty(0)
+    if values.shape != (models,) or not (values >= 0).all() or not 0 < values.sum() < np.inf:
+        raise UsageError(
+            f"give {models} weights, one for each model, none negative and not all 0; "
+            f"not {weights!r}"
+        )
+    return [float(value) for value in values / values.sum()]
+
+
+class Union:
+    """The union of several vocabularies, worked out again only when one of them changes."""
+
+    def __init__(self) -> None:
+        self._latest: tuple[list[list[str]], list[str], list[Ints]] = [], [], []
+
+    def __reduce__(self) -> tuple[type["Union"], tuple[()]]:
+        return Union, ()
+
+    def of(self, vocabularies: list[list[str]]) -> tuple[list[str], list[Ints]]:
+        """The sorted union, and where each vocabulary's words are in it."""
+        known, words, places = self._latest
+        if list(map(id, known)) != list(map(id, vocabularies)):
+            words = list(dict.fromkeys(sorted(word for own in vocabularies for word in own)))
+            place = {word: at for at, word in enumerate(words)}
+            places = [np.array([place[word] for word in own]) for own in vocabularies]
+            self._latest = vocabularies, words, places
+        return words, places
+
+
+class MixtureView(View):
+    def __init__(self, views: list[View], weights: Floats, union: Union) -> None:
+        self.views = views
+        self.weights = weights
+        self._union = union
+
+    def _mixed(self, shares: Floats) -> Floats:
+        # Summed in a fixed order, so that equal shares give exactly equal results.
+        mixed: Floats = (self.weights[:, None] * shares).sum(0)
+        return mixed
+
+    def shares(self, passage: Passage, words: Sequence[str]) -> tuple[Floats, Bools]:
+        scores = [view.score(passage, words) for view in self.views]
+        unknown = np.array([own.unknown for own in scores])
+        return own_shares(np.exp([own.logs for own in scores]), unknown)
+
+    def score(self, passage: Passage, words: Sequence[str]) -> Scores:
+        shares, unknown = self.shares(passage, words)
+        return Scores(np.where(passage.ids > BOS, logs_of(self._mixed(shares)), 0), unknown)
+
+    def after(self, context: Sequence[str], words: Sequence[str]) -> tuple[Floats, Bools]:
+        answers = (view.after(context, words) for view in self.views)
+        shares, unknown = own_shares(*map(np.array, zip(*answers, strict=True)))
+        return self._mixed(shares), unknown
+
+    def shortlist(
+        self, context: Sequence[str], prefix: str, size: int, thorough: bool
+    ) -> Shortlist:
+        lists = [view.shortlist(context, prefix, size, thorough) for view in self.views]
+        ceiling = self._mixed(np.array([[own.ceiling] for own in lists]))[0]
+        return Shortlist([word for own in lists for word in own.words], float(ceiling))
+
+    def frequencies(self, words: Sequence[str]) -> Ints:
+        counts: Ints = np.sum([view.frequencies(words) for view in self.views], 0)
+        return counts
+
+    def vocabulary(self) -> list[str]:
+        return self._union.of([view.vocabulary() for view in self.views])[0]
+
+    def distribution(self, context: Sequence[str]) -> Floats:
+        words, places = self._union.of([view.vocabulary() for view in self.views])
+        mixed = np.zeros(len(words))
+        for view, weight, own in zip(self.views, self.weights, places, strict=True):
+            mixed[own] += weight * view.distribution(context)
+        return mixed

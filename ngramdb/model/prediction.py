@@ -1,0 +1,40 @@
+"""The exact top k without scoring the vocabulary.
+
+Score a shortlist. If its k-th word beats the ceiling on all other words, that is the answer;
+otherwise ask for a longer list.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ngramdb.model.view import View
+from ngramdb.text.tokenizers import END, MARKERS
+
+
+class Prediction(NamedTuple):
+    word: str
+    probability: float
+
+
+def best_words(
+    view: View, context: Sequence[str], prefix: str, k: int, min_count: int, include_end: bool
+) -> list[Prediction]:
+    first_size = size = k + k // 2 + 4
+    while True:
+        shortlist = view.shortlist(context, prefix, size, thorough=size > first_size)
+        words = list(set(shortlist.words).difference(MARKERS))
+        if min_count > 1 and words:
+            counts = view.frequencies(words).tolist()
+            words = [word for word, count in zip(words, counts, strict=True) if count >= min_count]
+        if include_end and END.startswith(prefix):
+            words.append(END)
+        negated = (-view.after(context, words)[0]).tolist() if words else []
+        ranked = sorted(zip(negated, words, strict=True))[:k]
+        best = [Prediction(word, -value) for value, word in ranked if value < 0]
+        if shortlist.ceiling == 0:
+            return best
+        if len(best) == k:
+            last, ties_after = best[-1], shortlist.ties_after
+            if last.probability > shortlist.ceiling or (ties_after and last.word <= ties_after):
+                return best
+        size *= 4
