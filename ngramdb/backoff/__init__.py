@@ -1,0 +1,1 @@
+"""A frozen model in arrays: estimating, pruning, mixing, ARPA files and compiled scoring."""

@@ -1,0 +1,132 @@
+"""A back-off model as hash tables, the form in which it is scored.
+
+As in the trie, a key is a prefix's place and a last word, so lookups are exact. Words are found
+by a 63-bit hash of their bytes.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from types import ModuleType
+
+import numpy as np
+
+from ngramdb.backoff.trie import WORD_MASK, Header, Trie, key_of, slices
+from ngramdb.common.arrays import Bytes, Floats, Ints
+from ngramdb.common.errors import InputError, UsageError
+from ngramdb.text.sentences import FIRST_WORD, GAP, UNK
+from ngramdb.text.tokenizers import BREAK
+
+MAX_NGRAMS_AN_ORDER = 1_400_000_000  # Slots are 31-bit numbers.
+
+
+def kernels() -> ModuleType:
+    """Importing Numba takes a while, so it waits until a kernel is needed."""
+    from ngramdb.backoff import kernels
+
+    return kernels
+
+
+def capacity_for(rows: int) -> int:
+    if rows > MAX_NGRAMS_AN_ORDER:
+        raise UsageError(f"more than {MAX_NGRAMS_AN_ORDER:,} n-grams of one order; prune the model")
+    return rows + rows // 2 + 1
+
+
+def empty_table(rows: int) -> Ints:
+    return np.full((capacity_for(rows), 2), kernels().EMPTY, np.int64)
+
+
+def entries(logs: Floats, backoffs: Floats) -> Ints:
+    """Two 32-bit floats in the second half of each entry."""
+    return np.column_stack([logs, backoffs]).astype(np.float32).view(np.int64).ravel()
+
+
+def unigram_table(values: Ints) -> Ints:
+    """Needs no hashing: word i is in slot i."""
+    return np.column_stack([np.arange(len(values)), values])
+
+
+def spelled(words: Sequence[str]) -> Bytes:
+    return np.frombuffer((BREAK.join(words) + BREAK).encode(), np.uint8)
+
+
+def hashes_of(spelling: Bytes) -> Ints:
+    hashes: Ints = kernels().hash_tokens(spelling, np.arange(256) == 0, GAP)
+    return hashes
+
+
+def word_table(words: Sequence[str]) -> Ints:
+    table = empty_table(2 * len(words))  # Roomy, as every token probes it.
+    kernels().insert(table, hashes_of(spelled(words)), np.arange(len(words)))
+    return table
+
+
+def ngram_tables(trie: Trie) -> Iterator[Ints]:
+    """One order at a time, so that a file can be written without holding them all."""
+    first = trie.layers[0]
+    yield unigram_table(entries(first.logs, first.backoffs))
+    slots: Ints = first.keys
+    for keys, logs, backoffs in trie.layers[1:]:
+        table, slots_below, slots = empty_table(len(keys)), slots, np.empty(len(keys), np.int32)
+        for part in slices(len(keys)):
+            hashed = key_of(slots_below[keys[part] >> 32], keys[part] & WORD_MASK)
+            slots[part] = kernels().insert(table, hashed, entries(logs[part], backoffs[part]))
+        yield table
+        del table
+
+
+@dataclass
+class Tables:
+    header: Header
+    sizes: list[int]  # N-grams by order.
+    spelling: Bytes  # The words, each followed by a NUL.
+    word_table: Ints
+    orders: list[Ints]
+
+    @classmethod
+    def of(cls, trie: Trie) -> "Tables":
+        sizes, words = [len(layer.keys) for layer in trie.layers], trie.words
+        return cls(trie.header, sizes, spelled(words), word_table(words), list(ngram_tables(trie)))
+
+    @cached_property
+    def words(self) -> list[str]:
+        words = self.spelling.tobytes().decode(errors="replace").split(BREAK)[:-1]
+        if len(words) != len(self.orders[0]) or len(words) < FIRST_WORD:
+            raise InputError("the compiled model's word list is damaged; compile it again")
+        return words
+
+    def ids_of_hashes(self, hashes: Ints, otherwise: int = UNK) -> Ints:
+        ids: Ints = kernels().word_ids(self.word_table, hashes, len(self.orders[0]), otherwise)
+        return ids
+
+    def ids_of(self, words: Sequence[str]) -> Ints:
+        return self.ids_of_hashes(hashes_of(spelled(words)))
+
+    def log_probabilities(self, ids: Ints) -> Floats:
+        """Natural logs for a passage in this model's ids; 0 where nothing is predicted."""
+        ids = np.ascontiguousarray(ids, np.int32)
+        work = np.empty(len(ids), np.int32), np.empty(len(ids)), np.empty(len(ids), np.float32)
+        kernels().score_unigrams(self.orders[0].view(np.float32), ids, *work)
+        for table in self.orders[1:]:
+            kernels().score_next_order(table, table.view(np.float32), ids, *work)
+        return work[1]
+
+    def last_word_logs(self, ngrams: Ints) -> Floats:
+        """The log probability of each row's last word after its other words."""
+        logs = np.empty(len(ngrams))
+        for part in slices(len(ngrams), 1 << 15):
+            rows = np.pad(ngrams[part], ((0, 0), (1, 0)), constant_values=GAP)
+            logs[part] = self.log_probabilities(rows.ravel()).reshape(rows.shape)[:, -1]
+        return logs
+
+    def listed(self) -> Iterator[tuple[Ints, Floats]]:
+        """For each order: its n-grams, and their back-off weights."""
+        ngrams, rows_below = np.empty((1, 0), np.int32), np.zeros(1, np.int32)
+        for table in self.orders:
+            slots = (table[:, 0] >= 0).nonzero()[0]
+            keys = table[slots, 0]
+            ngrams = np.column_stack([ngrams[rows_below[keys >> 32]], keys.astype(np.int32)])
+            rows_below = np.zeros(len(table), np.int32)
+            rows_below[slots] = np.arange(len(slots))
+            yield ngrams, table.view(np.float32)[slots, 3]
