@@ -1,0 +1,1 @@
+"""Searches, association measures, concordances and plots. Knows no table layout."""

@@ -1,0 +1,60 @@
+"""The most frequent n-grams that fit a pattern such as `the * of` or `un* *`."""
+
+import re
+from typing import NamedTuple
+
+from ngramdb.common.errors import UsageError
+from ngramdb.common.rows import Rows
+from ngramdb.store.ranking import matching_ngrams
+from ngramdb.store.snapshot import Snapshot
+from ngramdb.text.arguments import Tokens, as_phrase
+from ngramdb.text.records import check_text
+from ngramdb.text.tokenizers import Chars, Tokenizer
+
+_WILDCARDS = re.compile(r"(?<!\\)\*+")
+_WILDCARD = re.compile(r"(?<!\\)\*")
+
+
+class Match(NamedTuple):
+    ngram: str
+    count: int  # type: ignore[assignment]
+
+
+def _literals(text: str, tokenizer: Tokenizer) -> list[str]:
+    return [
+        tokenizer.ready(part.replace("\\*", "*")) for part in _WILDCARDS.split(check_text(text))
+    ]
+
+
+def parse_pattern(pattern: Tokens, tokenizer: Tokenizer) -> list[list[str]]:
+    """For each token, the literal texts around its wildcards."""
+    if not isinstance(pattern, str):
+        return [_literals(token, tokenizer) for token in pattern]
+    tokens: list[list[str]] = []
+    if isinstance(tokenizer, Chars):  # Here a wildcard is one character.
+        for part in _WILDCARD.split(check_text(pattern)):
+            tokens += [*([char] for char in tokenizer.tokens(part.replace("\\*", "*"))), ["", ""]]
+        return tokens[:-1]
+    for piece in filter(None, re.split("[ \t\n]", pattern)):
+        if _WILDCARDS.search(piece):
+            tokens.append(_literals(piece, tokenizer))
+        else:
+            tokens += ([token] for token in as_phrase(piece.replace("\\*", "*"), tokenizer))
+    return tokens
+
+
+def require_countable(size: int, snapshot: Snapshot) -> None:
+    if not 0 < size <= snapshot.order:
+        raise UsageError(
+            f"that is {size} tokens, and {snapshot.name} counts 1 to {snapshot.order}; "
+            "`concordance` and `count --by-source` find longer phrases in the text"
+        )
+
+
+def search(
+    snapshot: Snapshot, pattern: Tokens, limit: int | None, min_count: int, markers: bool
+) -> Rows[Match]:
+    tokens = parse_pattern(pattern, snapshot.settings.tokenizer)
+    require_countable(len(tokens), snapshot)
+    found = matching_ngrams(snapshot, tokens, limit, min_count, markers)
+    return Rows(Match, (Match(" ".join(row[:-1]), row[-1]) for row in found))

@@ -1,0 +1,187 @@
+"""The half of `Store` that only reads."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from ngramdb.analysis import association, plots
+from ngramdb.analysis.concordance import Line, SourceCount, concordance, count_by_source
+from ngramdb.analysis.search import Match, require_countable, search
+from ngramdb.api.results import Info, QueryRows, SourceInfo, describe
+from ngramdb.common.errors import EmptyModelError, require_whole_number
+from ngramdb.common.outputs import PathLike, whole_stream
+from ngramdb.common.rows import Rows
+from ngramdb.model import tuning
+from ngramdb.store import exports
+from ngramdb.store.check import Checkup, check
+from ngramdb.store.database import Database
+from ngramdb.store.link import Parameters
+from ngramdb.store.sources import all_sources
+from ngramdb.text.arguments import Text, Tokens, as_phrase, as_word
+from ngramdb.text.files import content_suffix
+from ngramdb.text.lines import require_unspaced
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_LARGEST = 1 << 62
+
+
+def _check_listing(limit: int | None, min_count: int = 1) -> None:
+    require_whole_number("min_count", min_count, 0, _LARGEST)
+    if limit is not None:
+        require_whole_number("the limit", limit, 1, _LARGEST)
+
+
+class Inspection:
+    database: Database
+
+    @property
+    def order(self) -> int:
+        """The length of the longest n-grams."""
+        return self.database.settings.order
+
+    def tokenize(self, text: str) -> list[str]:
+        """The tokens that this store makes of a text."""
+        return as_phrase(text, self.database.settings.tokenizer) if text.strip() else []
+
+    def info(self) -> Info:
+        """Settings, sizes and the default model's discounts."""
+        with self.database.read() as snapshot:
+            return describe(snapshot)
+
+    def sources(self) -> Rows[SourceInfo]:
+        """What the store was made from, oldest first."""
+        with self.database.read() as snapshot:
+            sources = all_sources(snapshot)
+        return Rows(
+            SourceInfo, (SourceInfo(s.name, s.sentences, s.tokens, s.added_at) for s in sources)
+        )
+
+    def count(self, phrase: Tokens) -> int:
+        """How often an n-gram occurs."""
+        tokens = as_phrase(phrase, self.database.settings.tokenizer)
+        with self.database.read() as snapshot:
+            require_countable(len(tokens), snapshot)
+            return snapshot.count(tokens)
+
+    def count_by_source(self, phrase: Tokens) -> Rows[SourceCount]:
+        """How often a phrase of any length occurs in each source."""
+        tokens = as_phrase(phrase, self.database.settings.tokenizer)
+        with self.database.read() as snapshot:
+            return count_by_source(snapshot, tokens)
+
+    def search(
+        self, pattern: Tokens, limit: int | None = 20, *, min_count: int = 1, markers: bool = False
+    ) -> Rows[Match]:
+        r"""The most frequent n-grams that fit. `*` is a word or part of one; `\*` is a star."""
+        _check_listing(limit, min_count)
+        with self.database.read() as snapshot:
+            return search(snapshot, pattern, limit, min_count, markers)
+
+    def sql(self, query: str, parameters: Parameters = ()) -> QueryRows:
+        """Stream the rows of a read-only query, with `:name` or `?` for its parameters."""
+        return QueryRows(self.database.query(query, parameters))
+
+    def collocations(
+        self,
+        word: Tokens | None = None,
+        *,
+        measure: str = "log-likelihood",
+        min_count: int = 5,
+        limit: int | None = 20,
+    ) -> Rows[association.Collocation]:
+        """The pairs of words that attract each other most, overall or with `word` in them."""
+        _check_listing(limit, min_count)
+        token = None if word is None else as_word(word, self.database.settings.tokenizer)
+        with self.database.read() as snapshot:
+            return association.collocations(snapshot, token, measure, min_count, limit)
+
+    def keywords(
+        self,
+        against: "Inspection | PathLike",
+        n: int = 1,
+        *,
+        min_count: int = 5,
+        limit: int | None = 20,
+    ) -> Rows[association.Keyword]:
+        """The n-grams most typical of this store when set against another."""
+        _check_listing(limit, min_count)
+        require_whole_number("n", n, 1)
+        with ExitStack() as stack:
+            other = opened(against, stack)
+            with self.database.read() as own, other.read() as theirs:
+                return association.keywords(own, theirs, n, min_count, limit)
+
+    def concordance(self, phrase: Tokens, *, width: int = 6, limit: int | None = 20) -> Rows[Line]:
+        """A phrase with up to `width` tokens of its sentence on each side."""
+        _check_listing(limit)
+        require_whole_number("the width", width, 0)
+        tokens = as_phrase(phrase, self.database.settings.tokenizer)
+        with self.database.read() as snapshot:
+            return concordance(snapshot, tokens, width, limit)
+
+    def compare(
+        self,
+        text: Text,
+        smoothings: Sequence[str] | None = None,
+        orders: Sequence[int] | None = None,
+    ) -> Rows[tuning.Comparison]:
+        """Held-out perplexity for each smoother, tuned ones too, at each order."""
+        names = [smoothings] if isinstance(smoothings, str) else smoothings
+        return tuning.compare(self.database, text, names, orders)
+
+    def check(self) -> Checkup:
+        """Count everything again, and list what differs."""
+        return check(self.database)
+
+    def export_counts(self, path: PathLike) -> None:
+        """Write `w1 w2<TAB>count` lines for all orders, or CSV if the name ends in .csv."""
+        with (
+            whole_stream(path, source_paths(self.database)) as stream,
+            self.database.read() as snapshot,
+        ):
+            title = "ngram" if content_suffix(path) == ".csv" else None
+            exports.write_pages(exports.count_pages(snapshot), stream, title)
+
+    def export_vocabulary(self, path: PathLike) -> None:
+        """Write `word<TAB>count` lines, most frequent first, or CSV if the name ends in .csv."""
+        with (
+            whole_stream(path, source_paths(self.database)) as stream,
+            self.database.read() as snapshot,
+        ):
+            ranked, title = exports.ranked_words(snapshot), None
+            if content_suffix(path) == ".csv":
+                title = "word"
+            else:
+                require_unspaced([word for word, _ in ranked], "a word list")
+            exports.write_pages([ranked], stream, title)
+
+    def plot_ranks(self, path: PathLike | None = None) -> "Figure":
+        """Rank against frequency for each order; saved as PNG or SVG if a path is given."""
+        with self.database.read() as snapshot:
+            if not snapshot.totals.any():
+                raise EmptyModelError(f"{snapshot.name} is empty; ingest or add some text")
+            return plots.ranks(snapshot, path)
+
+    def plot_perplexity(
+        self, text: Text, path: PathLike | None = None, *, smoothings: Sequence[str] | None = None
+    ) -> "Figure":
+        """The table of `compare`, as lines."""
+        return plots.perplexities(self.compare(text, smoothings), path)
+
+
+def source_paths(database: Database) -> list[str]:
+    """The files that an export must never overwrite."""
+    with database.read() as snapshot:
+        return [source.name for source in all_sources(snapshot) if os.path.isabs(source.name)]
+
+
+def opened(store: Inspection | PathLike, stack: ExitStack) -> Database:
+    """A store's database; one that is opened for the occasion is closed with the stack."""
+    if isinstance(store, Inspection):
+        return store.database
+    database = Database(store)
+    stack.callback(database.close)
+    return database

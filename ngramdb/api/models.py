@@ -1,0 +1,261 @@
+"""The public models: live, frozen and mixed. Each can be written as ARPA or compiled."""
+
+import math
+import os
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import numpy as np
+
+from ngramdb.analysis import plots
+from ngramdb.api.inspection import source_paths
+from ngramdb.backoff.arpa_reader import read_arpa
+from ngramdb.backoff.arpa_writer import write_arpa
+from ngramdb.backoff.compiled_file import is_compiled, read_compiled, write_compiled
+from ngramdb.backoff.estimate import estimate
+from ngramdb.backoff.frozen import FrozenScorer
+from ngramdb.backoff.mixing import mixed_trie, trie_of
+from ngramdb.backoff.pruning import Pruning, prune_by_entropy
+from ngramdb.backoff.tables import Tables, kernels
+from ngramdb.backoff.trie import Header, Trie
+from ngramdb.common.errors import InputError, UsageError
+from ngramdb.common.feedback import log, utc_now
+from ngramdb.common.outputs import PathLike, is_sqlite_file, whole_stream
+from ngramdb.model import mixture
+from ngramdb.model.base import LanguageModel
+from ngramdb.model.explanation import Explanation, explain
+from ngramdb.model.live import LiveModel
+from ngramdb.model.recipes import Recipe
+from ngramdb.store.database import Database
+from ngramdb.store.pool import is_url
+from ngramdb.store.settings import Request, Settings
+from ngramdb.text.arguments import Tokens, as_phrase
+from ngramdb.text.choice import named_tokenizer
+from ngramdb.text.files import COMPRESSED
+from ngramdb.text.tokenizers import BEGIN, Tokenizer, Verbatim
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Exportable(LanguageModel):
+    @abstractmethod
+    def _trie(self, pruning: Pruning) -> Trie:
+        """The model as arrays, pruned by counts."""
+
+    @abstractmethod
+    def input_paths(self) -> list[str]:
+        """The files that it was made from."""
+
+    def export_arpa(
+        self,
+        path: PathLike,
+        *,
+        prune: Sequence[int] | None = None,
+        entropy: float | None = None,
+        max_ngrams: int | None = None,
+    ) -> list[int]:
+        """Write an ARPA file, compressed if its name says so. Returns its n-grams by order.
+
+        `prune` has a count threshold for each order, as in `lmplz --prune`. `entropy` and
+        `max_ngrams` prune by relative entropy, to a threshold or to a size.
+        """
+        sizes = self._write(write_arpa, path, Pruning(prune, entropy, max_ngrams))
+        tokenizer = self.tokenizer
+        name = "tokenizer.json" if tokenizer.definition else tokenizer.name
+        options = f"--tokenizer {name}" + " --lowercase" * tokenizer.lowercase
+        log.info("ARPA carries no tokenizer; to score as this model does, use: %s", options)
+        return sizes
+
+    def compile(
+        self,
+        path: PathLike,
+        *,
+        prune: Sequence[int] | None = None,
+        entropy: float | None = None,
+        max_ngrams: int | None = None,
+    ) -> list[int]:
+        """Write a memory-mapped snapshot for `load`. Pruned, and answering, as `export_arpa`."""
+        if os.fspath(path).endswith(COMPRESSED):
+            raise UsageError(f"a compiled model is never compressed; drop the suffix of {path}")
+        kernels()  # If Numba is missing, say so before the work.
+        return self._write(write_compiled, path, Pruning(prune, entropy, max_ngrams))
+
+    def _write(
+        self, write: Callable[[Trie, BinaryIO], None], path: PathLike, pruning: Pruning
+    ) -> list[int]:
+        with whole_stream(path, self.input_paths()) as stream:
+            trie = self._trie(pruning)
+            if pruning.by_entropy:
+                prune_by_entropy(trie, pruning)
+            write(trie, stream)
+        return [len(layer.keys) for layer in trie.layers]
+
+
+def _refuse_count_pruning(pruning: Pruning) -> None:
+    if pruning.counts:
+        raise UsageError("only a store has counts to prune by; use --entropy or --max-ngrams")
+
+
+class Model(LiveModel, Exportable):
+    """Computed from a store's counts on each call, so it sees every committed change."""
+
+    def _trie(self, pruning: Pruning) -> Trie:
+        return estimate(self, pruning.thresholds(self.order), pruning.by_entropy)
+
+    def input_paths(self) -> list[str]:
+        return source_paths(self.database)
+
+    def explain(
+        self, sentence: Tokens, *, base: float = math.e, bos: bool = True, eos: bool = True
+    ) -> Explanation:
+        """The counts and arithmetic behind each token's probability."""
+        return explain(self, sentence, base, bos, eos)
+
+    def plot_surprisal(self, sentence: Tokens, path: PathLike | None = None) -> "Figure":
+        """A bar for each token's surprisal in bits."""
+        title = f"{self.smoothing}, order {self.order}"
+        return plots.surprisal(self.explain(sentence).tokens, title, path)
+
+    def plot_bigrams(self, words: Tokens, path: PathLike | None = None) -> "Figure":
+        """A heat map of P(column | row), from this model with one word of context."""
+        tokens = list(dict.fromkeys(as_phrase(words, self.tokenizer)))
+        if self.order < 2 or len(tokens) > plots.MAX_HEAT_MAP_WORDS:
+            raise UsageError(f"use order 2 or more, and up to {plots.MAX_HEAT_MAP_WORDS} words")
+        with self.view() as view:
+            grid = np.array([view.after([context], tokens)[0] for context in tokens])
+        return plots.heat_map(tokens, grid * (np.array(tokens) != BEGIN), self.smoothing, path)
+
+
+class FrozenModel(FrozenScorer, Exportable):
+    """A compiled file or an ARPA file, as `load` returns it."""
+
+    def __init__(self, path: str, tables: Tables, threads: int | None = None) -> None:
+        super().__init__(tables, threads)
+        self.path = path
+
+    def __repr__(self) -> str:
+        return f"<frozen {self.smoothing} model: {self.path}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A compiled file is mapped again, so processes share its memory.
+        if "read_from" not in self.tables.header.origin:
+            return _load_compiled, (self.path, self.threads)
+        return FrozenModel, (self.path, self.tables, self.threads)
+
+    def _trie(self, pruning: Pruning) -> Trie:
+        _refuse_count_pruning(pruning)
+        self.verify()
+        trie = trie_of(self.tables)
+        if source := trie.header.origin.get("read_from"):
+            trie.header = replace(trie.header, origin=_origin(source))
+        return trie
+
+    def input_paths(self) -> list[str]:
+        return [self.path]
+
+    def verify(self) -> None:
+        """Read a compiled file through, and raise an error if its checksum is wrong."""
+        if "read_from" not in self.tables.header.origin:
+            read_compiled(self.path, verify=True)
+
+    def info(self) -> dict[str, Any]:
+        """Its settings, its size, and what it is a snapshot of."""
+        return {
+            "model": self.path,
+            "order": self.order,
+            "tokenizer": self.tokenizer.name,
+            "lowercase": self.tokenizer.lowercase,
+            "smoothing": self.smoothing,
+            "ngrams": self.tables.sizes,
+            **self.tables.header.origin,
+        }
+
+
+def _origin(source: str) -> dict[str, Any]:
+    return {"snapshot_of": source, "made_at": utc_now()}
+
+
+class Mixture(mixture.WeightedModels, Exportable):
+    """`Mixture([base, personal], [0.8, 0.2])`. Weights are equal until given or fitted."""
+
+    def _parts(self) -> list[tuple[Exportable, float]]:
+        weighted = zip(self.models, self.weights, strict=True)
+        return [(model, weight) for model, weight in weighted if isinstance(model, Exportable)]
+
+    def _trie(self, pruning: Pruning) -> Trie:
+        _refuse_count_pruning(pruning)
+        models, weights = zip(
+            *((model, weight) for model, weight in self._parts() if weight), strict=True
+        )
+        tables = [
+            model.tables if isinstance(model, FrozenModel) else Tables.of(model._trie(Pruning()))
+            for model in models
+        ]
+        return mixed_trie(
+            Header(self.tokenizer, "mixture", True, _origin(repr(self))), tables, weights
+        )
+
+    def input_paths(self) -> list[str]:
+        return [path for model, _ in self._parts() for path in model.input_paths()]
+
+
+def _load_compiled(path: str, threads: int | None) -> FrozenModel:
+    return FrozenModel(path, read_compiled(path), threads)
+
+
+def kind_of(location: PathLike) -> str:
+    """What a model's location holds: "store", "compiled" or else, presumably, "arpa"."""
+    try:
+        if is_url(location) or is_sqlite_file(location):
+            return "store"
+        if (
+            os.path.exists(location)
+            and not os.path.isfile(location)
+            and not os.path.isdir(location)
+        ):
+            return "arpa"  # A pipe, which a look at its start would use up.
+        return "compiled" if is_compiled(os.fspath(location)) else "arpa"
+    except OSError as error:
+        raise InputError(
+            f"there is no store or model at {location} ({error.strerror}); "
+            "check the name, or create a store with `ingest`"
+        ) from error
+
+
+def load(
+    location: PathLike,
+    smoothing: str | None = None,
+    order: int | None = None,
+    *,
+    tokenizer: PathLike | Tokenizer | None = None,
+    lowercase: bool | None = None,
+    encoding: str | None = None,
+    threads: int | None = None,
+    **parameters: Any,
+) -> Model | FrozenModel:
+    """The model in a store, a compiled file or an ARPA file.
+
+    ARPA carries no tokenizer, so it is `verbatim` unless one is named here.
+    """
+    chosen = named_tokenizer(tokenizer)
+    request, kind = Request(None, chosen, lowercase), kind_of(location)
+    if kind == "store":
+        database = Database(location, request)
+        database.settings  # noqa: B018
+        return Model(database, Recipe(smoothing, order, parameters))
+    path = os.path.abspath(location)
+    if kind == "compiled":
+        model = _load_compiled(path, threads)
+        request.check(Settings(model.order, model.tokenizer), path)
+    else:
+        splitter = replace(chosen or Verbatim(), lowercase=bool(lowercase))
+        model = FrozenModel(path, read_arpa(path, splitter, encoding), threads)
+    if smoothing not in (None, model.smoothing) or order not in (None, model.order) or parameters:
+        raise UsageError(
+            f"{location} is frozen at order {model.order}, so its smoothing and order cannot "
+            "change; ask its store instead"
+        )
+    return model

@@ -1,0 +1,196 @@
+"""Counting a corpus on executors, and streaming the sorted counts into a store.
+
+1. Executors tokenise. The driver collects the vocabulary and a digest of the sentences.
+2. Executors count, and cut their counts into ranges of keys.
+3. The shuffle sums each range, and the driver stores one at a time, all in one transaction.
+
+Only the driver writes, so a retried task cannot count twice; the digest stops a repeated job.
+"""
+
+import hashlib
+import operator
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ngramdb.api.inspection import opened
+from ngramdb.api.store import Store
+from ngramdb.common.arrays import Floats, Ints, run_starts
+from ngramdb.common.errors import InputError, UsageError, import_extra
+from ngramdb.common.outputs import PathLike
+from ngramdb.counting.tables import Table, summed, tables_of_text
+from ngramdb.spark.session import explained_failures, text_column
+from ngramdb.store.adding import framed_items
+from ngramdb.store.changes import stored_among
+from ngramdb.store.database import Database
+from ngramdb.store.imports import store_tables
+from ngramdb.store.report import OnChange, Report
+from ngramdb.store.settings import Settings
+from ngramdb.store.sources import all_sources, source_name
+from ngramdb.text.documents import Reading, documents_of, sample_of
+from ngramdb.text.folders import Found, find_files
+from ngramdb.text.passages import batches
+from ngramdb.text.sentences import Lexicon, check_vocabulary_size, sentence_hashes
+from ngramdb.text.tokenizers import MARKERS, Tokenizer
+
+_TOKENS_A_SEGMENT = 1 << 22
+_TOKENS_A_RANGE = 1 << 21
+
+Segment = tuple[list[str], Ints]
+
+
+def ingest(
+    dataframe: Any,
+    store: Store | PathLike,
+    column: str | None = None,
+    *,
+    name: str | None = None,
+    replace: bool = False,
+    keep_both: bool = False,
+) -> Report:
+    """Count a DataFrame's text column as one source. The same sentences never count twice."""
+    texts = dataframe.select(dataframe[f"`{text_column(dataframe, column)}`"]).dropna().rdd
+    texts = texts.map(operator.itemgetter(0))
+    with ExitStack() as stack:
+        database = opened(store, stack)
+        settings = database.stored_settings() or database.request.for_new_store(
+            "\n".join(text[:2000] for text in texts.take(200))
+        )
+        return _count(texts, database, settings, name, OnChange(replace, keep_both))
+
+
+def ingest_files(
+    session: Any,
+    store: Store,
+    paths: Sequence[PathLike],
+    *,
+    include: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    replace: bool = False,
+    keep_both: bool = False,
+    **reading: str | None,
+) -> Report:
+    """Count files that every executor can see, read as `Store.ingest` reads them."""
+    found, options = find_files(paths, include, exclude), Reading(**reading)
+    if not found or any(entry.is_stream for entry in found):
+        raise UsageError("Spark needs files that its executors can read; give files or folders")
+    database, context = store.database, session.sparkContext
+    if settings := database.stored_settings():
+        with database.read() as snapshot:
+            for path in stored_among(snapshot, found):
+                raise UsageError(f"{path} is a stored source and would count twice; --exclude it")
+    settings = settings or database.request.for_new_store(sample_of(found, options))
+    files = context.parallelize(found, min(len(found), 16 * context.defaultParallelism))
+    blocks = files.flatMap(partial(_read, reading=options, tokenizer=settings.tokenizer))
+    if len(found) < context.defaultParallelism:
+        blocks = blocks.repartition(context.defaultParallelism)
+    name = source_name(os.path.realpath(paths[0])) if len(paths) == 1 else None
+    return _count(blocks.flatMap(iter), database, settings, name, OnChange(replace, keep_both))
+
+
+def _read(found: Found, reading: Reading, tokenizer: Tokenizer) -> Iterator[list[Any]]:
+    for document in documents_of([found], reading):
+        yield from batches(document.items(tokenizer), 1 << 16)
+
+
+def _count(
+    texts: Any, database: Database, settings: Settings, name: str | None, on_change: OnChange
+) -> Report:
+    on_disk = import_extra("pyspark", "spark").StorageLevel.DISK_ONLY
+    with ExitStack() as stack:
+        stack.enter_context(explained_failures())
+        segments = texts.mapPartitions(partial(_tokenise, tokenizer=settings.tokenizer))
+        stack.callback(segments.persist(on_disk).unpersist)
+        words, frequencies = _vocabulary(segments)
+        digest = (
+            f"{segments.map(_digest).fold(0, operator.add) % (1 << 64):016x}{frequencies.sum():x}"
+        )
+
+        ids = texts.context.broadcast({word: number for number, word in enumerate(words)})
+        stack.callback(ids.destroy)
+        ranges = int(frequencies.sum()) // _TOKENS_A_RANGE + 1
+        edges = texts.context.broadcast(np.cumsum([0, *frequencies]) / max(frequencies.sum(), 1))
+        stack.callback(edges.destroy)
+        counted = segments.flatMap(
+            lambda segment: _ranges_of_counts(
+                segment, ids.value, edges.value, ranges, settings.order
+            )
+        )
+        shuffled = counted.partitionBy(settings.order * ranges, int)
+        merged = shuffled.mapPartitions(_sum_range).persist(on_disk)
+        stack.callback(merged.unpersist)
+        if not _is_stored(database, digest):
+            # The cluster does its work now, before other writers are made to wait.
+            unigrams = merged.map(lambda table: int(table.counts.sum()) * (table.order == 1)).sum()
+            if unigrams != frequencies.sum():
+                raise InputError("the data changed while it was counted; checkpoint it first")
+        details = {"digest": digest, "kept": int(not settings.counts_only)}
+        tables = _streamed(merged)
+        name = name or f"spark job {digest[:12]}"
+        return store_tables(
+            database, settings, name, words, frequencies, tables, on_change, details
+        )
+
+
+def _streamed(merged: Any) -> Iterator[Table]:
+    yield from merged.toLocalIterator(prefetchPartitions=True)
+
+
+def _is_stored(database: Database, digest: str) -> bool:
+    if not database.stored_settings():
+        return False
+    with database.read() as snapshot:
+        return any(source.digest == digest for source in all_sources(snapshot))
+
+
+def _tokenise(texts: Iterable[str], tokenizer: Tokenizer) -> Iterator[Segment]:
+    for batch in batches(
+        texts, 5 * _TOKENS_A_SEGMENT if tokenizer.whole_words else _TOKENS_A_SEGMENT
+    ):
+        lexicon = Lexicon()
+        if len(framed := np.concatenate(list(framed_items(batch, tokenizer, lexicon)))):
+            yield lexicon.words, framed
+
+
+def _vocabulary(segments: Any) -> tuple[list[str], Ints]:
+    """The markers, then the words from the most frequent down."""
+
+    def frequencies(segment: Segment) -> Iterable[tuple[str, int]]:
+        words, framed = segment
+        return zip(words, np.bincount(framed, minlength=len(words)).tolist(), strict=True)
+
+    totals = segments.flatMap(frequencies).reduceByKey(operator.add)
+    check_vocabulary_size(totals.count())
+    ranked = sorted(totals.collect(), key=lambda entry: (-entry[1], entry[0]))
+    ordered = dict.fromkeys(MARKERS, 0) | dict(ranked)
+    return list(ordered), np.array(list(ordered.values()), np.int64)
+
+
+def _digest(segment: Segment) -> int:
+    """A sum over sentences, so it is the same however the rows are ordered or partitioned."""
+    words, framed = segment
+    hashed = b"".join(hashlib.blake2b(word.encode(), digest_size=8).digest() for word in words)
+    return int(sentence_hashes(framed, np.frombuffer(hashed, "<i8")).sum())
+
+
+def _ranges_of_counts(
+    segment: Segment, ids: dict[str, int], edges: Floats, ranges: int, order: int
+) -> Iterator[tuple[int, Table]]:
+    """`edges` divides [0, 1] among the words by frequency, and so the keys into even ranges."""
+    words, framed = segment
+    for table in tables_of_text(np.array([ids[word] for word in words], np.int32)[framed], order):
+        first, second = table.keys[:, 0], table.keys[:, min(table.order - 1, 1)]
+        place = edges[first] + (edges[first + 1] - edges[first]) * edges[second]
+        numbers = np.minimum(place * ranges, ranges - 1).astype(int)
+        starts = run_starts(numbers[:, None]).tolist()
+        for start, end in zip(starts, [*starts[1:], None], strict=True):
+            yield (table.order - 1) * ranges + int(numbers[start]), table.select(slice(start, end))
+
+
+def _sum_range(pieces: Iterable[tuple[int, Table]]) -> Iterator[Table]:
+    if tables := [table for _, table in pieces]:
+        yield summed(*tables)
