@@ -161,6 +161,11 @@ class SQLiteLink(Link):
                 announce_at = float("inf")
             time.sleep(0.001)
 
+    def _spill_to_disk(self, spill: bool) -> None:
+        """Our statements' scratch data is small; a VACUUM's or a user's sort's may not be."""
+        if not self._file.in_memory:
+            self.cursor.execute(f"PRAGMA temp_store = {'FILE' if spill else 'MEMORY'}")
+
     def is_current(self) -> bool:
         return not self._frozen or self._frozen == self._file.frozen_state()
 
@@ -230,9 +235,9 @@ class SQLiteLink(Link):
                 raise
 
     def scrub(self) -> None:
-        self.cursor.execute("PRAGMA temp_store = FILE")
+        self._spill_to_disk(True)
         self._patiently("VACUUM")
-        self.cursor.execute("PRAGMA temp_store = MEMORY")
+        self._spill_to_disk(False)
         deadline = time.monotonic() + _SECONDS_TO_SCRUB
         while not self._file.in_memory and (
             not self._checkpoint() or self._patiently("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
@@ -276,7 +281,7 @@ class SQLiteLink(Link):
 
     def user_query(self, query: str, parameters: Parameters) -> Iterator[Row]:
         cursor = self.driver.cursor()
-        cursor.execute("PRAGMA temp_store = FILE")  # A user's sort may not fit in memory.
+        self._spill_to_disk(True)
         self.driver.set_authorizer(_only_reading)
         # Returning to Python now and then lets Ctrl-C stop a long query.
         self.driver.set_progress_handler(lambda: 0, 1_000_000)
@@ -294,7 +299,7 @@ class SQLiteLink(Link):
             cursor.close()
             self.driver.set_authorizer(None)
             self.driver.set_progress_handler(None, 0)
-            self.cursor.execute("PRAGMA temp_store = MEMORY")
+            self._spill_to_disk(False)
 
     insert = staticmethod(sqlite.insert)
 

@@ -15,15 +15,12 @@ _SPECIAL = re.compile("(\n|</?s>|<unk>)")
 def load_definition(definition: str | None) -> Any:
     library = import_extra("tokenizers", "subwords")
     try:
-        encoder = library.Tokenizer.from_str(definition)
-    except Exception as error:  # The library raises nothing more specific.
+        editable = library.Tokenizer.from_str(definition)
+        # These settings suit a neural model's input; here they would lose or invent tokens.
+        editable.truncation = editable.padding = None
+        return editable.compile()
+    except Exception as error:  # The library's errors share no narrower class.
         raise InputError(f"not a Hugging Face tokenizer.json ({error})") from error
-    # These settings suit a neural model's input; here they would lose or invent tokens.
-    encoder.no_truncation()
-    encoder.no_padding()
-    if getattr(encoder.model, "dropout", None):
-        encoder.model.dropout = None
-    return encoder
 
 
 class Subwords(Tokenizer):
@@ -48,7 +45,7 @@ class Subwords(Tokenizer):
             tokens: list[str] = []
             encodings = encoder.encode_batch(texts, add_special_tokens=False)
             for encoding, special in zip(encodings, specials, strict=True):
-                tokens += encoding.tokens
+                tokens += encoder.decode_tokens(encoding)
                 if special:
                     tokens.append(BREAK if special == "\n" else special)
             yield tokens
@@ -58,8 +55,9 @@ class Subwords(Tokenizer):
         return [text] if is_token else self.tokens(text)
 
     def join(self, tokens: Sequence[str]) -> str:
-        decoder = load_definition(self.definition).decoder
-        return str(decoder.decode(list(tokens))) if decoder and tokens else " ".join(tokens)
+        encoder = load_definition(self.definition)
+        ids = [number for number in map(encoder.token_to_id, tokens) if number is not None]
+        return str(encoder.decode(ids, skip_special_tokens=False))
 
 
 def _trimmed(text: str, before: str, after: str) -> str:

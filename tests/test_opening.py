@@ -1,0 +1,172 @@
+"""Opening stores: what is refused, what is upgraded, and what is left untouched."""
+
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from alembic.script import ScriptDirectory
+from reference import views_of
+
+import ngramdb
+from ngramdb import MissingStoreError, Store, StoreError
+from ngramdb.store import migrate
+
+FIXTURES = Path(__file__).parent / "fixtures"
+GOLDEN = 0
+
+
+def files():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def stored(cli, write):
+    cli("ingest", "s.db", write("a.txt", "red fox\nred hen\n"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["ingest", "new.db", "a.txt", "nope.txt"], "nope.txt: no such file"),
+        (["ingest", "new.db", "a.txt", "--order", 11], "from 1 to 10"),
+        (["ingest", "new.db", "a.txt", "--tokenizer", "nope"], "unknown tokenizer"),
+        (["ingest", "new.db", "a.txt", "--encoding", "nope"], "unknown encoding"),
+        (["ingest", "no/new.db", "a.txt"], "folder exists"),
+        (["ingest", "a.txt", "s.db"], "a.txt is not an ngramdb store"),
+        (["ingest", "a.txt", "new.db"], "a.txt is not an ngramdb store"),
+        (["ingest", "long.txt", "s.db"], "long.txt is not an ngramdb store"),
+        (["ingest", "one.txt", "a.txt"], "one.txt is not an ngramdb store"),
+        (["ingest", "empty.txt", "s.db"], "binary data"),
+        (["ingest", "s.db", "s.db"], "is a store, not text"),
+        (["ingest", "other.db", "a.txt"], "other.db is not an ngramdb store"),
+        (["ingest", "s.db", "a.txt", "--order", 2], "has order 3, not 2"),
+        (["ingest", "s.db", "a.txt", "--tokenizer", "chars"], "tokenizer whitespace, not chars"),
+        (["ingest", "s.db", "a.txt", "--lowercase"], "keeps letter case"),
+        (["ingest", "s.db"], "Missing argument"),
+        (["info", "new.db"], "no store"),
+        (["count", "new.db", "red"], "no store"),
+        (["sql", "new.db", "select 1"], "no store"),
+        (["remove", "new.db", "a.txt"], "no store"),
+        (["merge", "new.db", "nope.db"], "no store"),
+        (["backup", "nope.db", "new.db"], "no store"),
+        (["prob", "new.db", "red"], "no store"),
+        (["perplexity", "a.txt", "s.db"], "not a store, a compiled model or an ARPA file"),
+        (["perplexity", "s.db", "empty.txt"], "no sentences"),
+        (["count", "mysql://me:secret@host/db", "red"], "cannot live in mysql"),
+    ],
+)
+def test_a_mistake_is_one_line_and_changes_nothing(cli, stored, write, arguments, message):
+    write("long.txt", "red fox\n" * 500)
+    write("one.txt", "x")
+    write("empty.txt", "")
+    with closing(sqlite3.connect("other.db")) as other:
+        other.execute("create table mine (x)")
+    before = files()
+    result = cli(*arguments, fails=message)
+    assert result.err.count("\n") == 1
+    assert not result.out
+    assert files() == before
+
+
+def test_reading_changes_no_byte(cli, stored):
+    before = files()
+    cli("perplexity", "s.db", "a.txt")
+    cli("check", "s.db")
+    cli("ingest", "s.db", "a.txt")
+    cli("ingest", "new.db", "a.txt", "--dry-run")
+    assert files() == before
+
+
+def test_a_store_is_created_by_its_first_write(place):
+    with Store(place()) as store:
+        with pytest.raises(MissingStoreError):
+            store.count("red")
+        assert not files()
+        store.add("red fox")
+        assert store.count("red") == 1
+    with pytest.raises(StoreError, match="closed"):
+        store.count("red")
+
+
+def test_blank_text_makes_an_empty_model(cli):
+    assert "no sentences" in cli("ingest", "s.db", "-", stdin="\n  \n\n").err
+    cli("generate", "s.db", fails="the model is empty")
+
+
+@pytest.mark.parametrize("name", ["100% of ?#é.db", "sqlite:///by-url.db"])
+def test_odd_names_and_urls_work(name):
+    with Store(name) as store:
+        store.add("red fox")
+    assert list(files()) == [Path(name.removeprefix("sqlite:///"))]
+
+
+def test_a_store_from_a_newer_version_is_refused(cli, stored):
+    with closing(sqlite3.connect("s.db")) as plain, plain:
+        plain.execute("update _ngramdb_version set version_num = '9999'")
+    cli("count", "s.db", "red", fails="from a newer ngramdb")
+
+
+def test_the_code_expects_the_last_migration():
+    assert ScriptDirectory(str(migrate.FOLDER)).get_current_head() == migrate.HEAD
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_an_older_store_is_upgraded_on_opening_wholly_or_not_at_all(
+    make, monkeypatch, write, fails
+):
+    address, head = make("red fox").database.backend.address, migrate.HEAD
+    shutil.copytree(migrate.FOLDER, "100% later")
+    write(
+        "100% later/versions/next.py",
+        f"from alembic import op\nrevision, down_revision = 'next', {head!r}\n"
+        f"def upgrade():\n    op.execute('create view later as select 7')\n    assert not {fails}\n",
+    )
+    monkeypatch.setattr(migrate, "FOLDER", Path("100% later").resolve())
+    monkeypatch.setattr(migrate, "HEAD", "next")
+    if fails:
+        with pytest.raises(AssertionError):
+            Store(address)
+        monkeypatch.setattr(migrate, "HEAD", head)
+    with Store(address) as store:
+        assert store.count("red fox") == 1
+        if fails:
+            with pytest.raises(ngramdb.UsageError, match="later"):
+                store.sql("select * from later")
+        else:
+            assert list(store.sql("select * from later")) == [(7,)]
+
+
+def test_the_first_format_of_store_still_opens_whole():
+    with Store(shutil.copy(FIXTURES / "format-1.db", "old.db")) as store:
+        assert store.check().ok
+        assert [source[:3] for source in store.sources()] == [("added", 22, 64), ("chat", 1, 3)]
+        assert store.count("the red") == 20
+        assert store.model().sentence_log_probability("the red fox ran") == pytest.approx(GOLDEN)
+        assert store.model("tuned").smoothing == "add-k"
+        assert store.concordance("hen") == [("added", "red", "hen", "")]
+        store.subtract("a blue jay", "chat")
+        store.remove("added")
+        assert not any(views_of(store).values())
+
+
+def test_the_first_format_of_compiled_file_still_scores():
+    model = ngramdb.load(FIXTURES / "format-1.lm")
+    assert model.sentence_log_probability("The red fox ran") == pytest.approx(GOLDEN)
+
+
+def test_a_plain_query_imports_nothing_heavy(stored):
+    program = (
+        "import sys, ngramdb.cli; ngramdb.cli.run(['prob', 's.db', 'red']);"
+        "heavy = {'alembic', 'numba', 'matplotlib', 'psycopg', 'pyspark', 'tqdm', 'regex'};"
+        "sys.exit(str(heavy & set(sys.modules)) if heavy & set(sys.modules) else 0)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_missing_extra_says_how_to_install_it(cli, stored, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    cli("plot", "s.db", "ranks", "-o", "a.png", fails="pip install '.[plot]'")
