@@ -1,41 +1,21 @@
 """An n-gram language model that is also a database."""
 
-from ngramdb.api.cleaning import filter_lines, score_lines
-from ngramdb.api.models import FrozenModel, Mixture, Model, load
-from ngramdb.api.store import Store
-from ngramdb.api.textbook import NgramLanguageModel
-from ngramdb.common.errors import (
-    EmptyModelError,
-    InputError,
-    MissingStoreError,
-    NgramDBError,
-    StoreError,
-    UsageError,
-)
-from ngramdb.model.base import LanguageModel
-from ngramdb.model.totals import Evaluation
-from ngramdb.store.report import IngestError
-from ngramdb.text.arguments import Files
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "EmptyModelError",
-    "Evaluation",
-    "Files",
-    "FrozenModel",
-    "IngestError",
-    "InputError",
-    "LanguageModel",
-    "MissingStoreError",
-    "Mixture",
-    "Model",
-    "NgramDBError",
-    "NgramLanguageModel",
-    "Store",
-    "StoreError",
-    "UsageError",
-    "filter_lines",
-    "load",
-    "score_lines",
-]
+if TYPE_CHECKING:
+    from ngramdb.api import *  # noqa: F403
+else:
+    # Loaded on first use, so that the command line can set the interpreter up beforehand.
+    def __getattr__(name: str) -> object:
+        if name == "spark":
+            return import_module("ngramdb.spark")
+        api = import_module("ngramdb.api")
+        if name not in (*api.__all__, "__all__"):
+            raise AttributeError(f"module 'ngramdb' has no attribute {name!r}")
+        return getattr(api, name)
+
+    def __dir__() -> list[str]:
+        return [*import_module("ngramdb.api").__all__, "__version__"]

@@ -123,7 +123,8 @@ def test_an_older_store_is_upgraded_on_opening_wholly_or_not_at_all(
     write(
         "100% later/versions/next.py",
         f"from alembic import op\nrevision, down_revision = 'next', {head!r}\n"
-        f"def upgrade():\n    op.execute('create view later as select 7')\n    assert not {fails}\n",
+        "def upgrade():\n    op.execute('create view later as select 7')\n"
+        f"    assert not {fails}\n",
     )
     monkeypatch.setattr(migrate, "FOLDER", Path("100% later").resolve())
     monkeypatch.setattr(migrate, "HEAD", "next")

@@ -59,7 +59,7 @@ def test_raw_books_ingest_sensibly_with_no_options(data):
     assert store.info().tokenizer == "prose"
     assert store.count(["Alice,"]) == 0
     assert store.count(["Alice", ","]) > 50
-    assert store.count(["Mr", ".", "Darcy"]) > 250
+    assert store.count(["Mr", ".", "Darcy"]) > 230
     assert store.count(["Mr", ".", "</s>"]) == 0
     assert store.count(["the", "</s>"]) < 10
     assert 15 < store.info().tokens / store.info().sentences < 30

@@ -1,1 +1,39 @@
 """The public classes, which put the parts together and hold no logic of their own."""
+
+from ngramdb.api.cleaning import filter_lines, score_lines
+from ngramdb.api.models import FrozenModel, Mixture, Model, load
+from ngramdb.api.store import Store
+from ngramdb.api.textbook import NgramLanguageModel
+from ngramdb.common.errors import (
+    EmptyModelError,
+    InputError,
+    MissingStoreError,
+    NgramDBError,
+    StoreError,
+    UsageError,
+)
+from ngramdb.model.base import LanguageModel
+from ngramdb.model.totals import Evaluation
+from ngramdb.store.report import IngestError
+from ngramdb.text.arguments import Files
+
+__all__ = [
+    "EmptyModelError",
+    "Evaluation",
+    "Files",
+    "FrozenModel",
+    "IngestError",
+    "InputError",
+    "LanguageModel",
+    "MissingStoreError",
+    "Mixture",
+    "Model",
+    "NgramDBError",
+    "NgramLanguageModel",
+    "Store",
+    "StoreError",
+    "UsageError",
+    "filter_lines",
+    "load",
+    "score_lines",
+]

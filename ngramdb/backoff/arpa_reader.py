@@ -1,34 +1,29 @@
 """Reading ARPA files, as other tools really write them, into hash tables."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from ngramdb.backoff.tables import (
-    Tables,
-    empty_table,
-    entries,
-    kernels,
-    spelled,
-    unigram_table,
-    word_table,
-)
+from ngramdb.backoff.layout import empty_table, entries, unigram_table
+from ngramdb.backoff.tables import Tables, kernels, spelled, word_table
 from ngramdb.backoff.trie import Header, key_of, slices
-from ngramdb.common.arrays import Floats, Ints
+from ngramdb.common.arrays import Ints
 from ngramdb.common.errors import InputError
 from ngramdb.common.threads import read_ahead, threaded_map, usable_cores
-from ngramdb.text.files import File
+from ngramdb.text.files import File, count_lines
 from ngramdb.text.sentences import GAP, UNK
 from ngramdb.text.tokenizers import MARKERS, Tokenizer
 
 MISSING_UNKNOWN_LOG = -100.0  # As in KenLM.
 MAX_ARPA_ORDER = 32
 _DECLARATION = re.compile(rb"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})")
-_FIELDS = re.compile(rb"[ \t\r\n]+")
+_SECOND_FIELD = re.compile(r"^[ \t]*[^ \t\n]+[ \t]+([^ \t\n]+)", re.MULTILINE)
 _UNKNOWN_SPELLINGS = ("<unk>", "<UNK>")
-_BLOCK = 1 << 21
+_BLOCK = 1 << 23
+_SPAN = 1 << 19
 
 
 class _Rows(NamedTuple):
@@ -36,25 +31,33 @@ class _Rows(NamedTuple):
     values: Ints
 
 
+class _Lines(NamedTuple):
+    words: Ints
+    values: Ints
+    starts: Ints
+
+
 class _Cursor:
     """A place in the file's text, which is held a block of whole lines at a time."""
 
     def __init__(self, path: str, encoding: str | None) -> None:
         self.path = path
-        self._blocks = read_ahead(self._encoded(File(path).text_blocks(encoding, _BLOCK)))
+        texts = File(path).text_blocks(encoding, _BLOCK)
+        ended = (text if text.endswith("\n") else text + "\n" for text in texts)
+        self._blocks = read_ahead(map(str.encode, ended))
         self.block, self.at, self._lines_before = b"", 0, 0
-
-    @staticmethod
-    def _encoded(blocks: Iterator[str]) -> Iterator[tuple[bytes, int]]:
-        lines = 0
-        for block in blocks:
-            yield block.encode() + (b"" if block.endswith("\n") else b"\n"), lines
-            lines += block.count("\n")
 
     def has_more(self) -> bool:
         if self.at == len(self.block) and (following := next(self._blocks, None)):
-            (self.block, self._lines_before), self.at = following, 0
+            self._lines_before += count_lines(self.block)
+            self.block, self.at = following, 0
         return self.at < len(self.block)
+
+    def spans(self) -> list[tuple[int, int]]:
+        """The rest of the block, cut between lines."""
+        size = len(self.block)
+        cuts = {self.block.index(b"\n", at) + 1 for at in range(self.at + _SPAN, size, _SPAN)}
+        return list(pairwise(sorted({self.at, *cuts, size})))
 
     def next_line(self) -> bytes | None:
         """The next line that is not blank."""
@@ -94,7 +97,7 @@ def read_arpa(path: str, tokenizer: Tokenizer, encoding: str | None = None) -> T
     orders = _hashed(sections)
     header = Header(tokenizer, "arpa", True, {"read_from": path})
     sizes = [len(words), *declared[1:]]
-    return Tables(header, sizes, spelled(words), table, orders)
+    return Tables(header, sizes, spelled(words), table, orders, closed=False)
 
 
 def _expect(cursor: _Cursor, line: bytes | None, wanted: str) -> None:
@@ -121,8 +124,8 @@ def _read_header(cursor: _Cursor) -> tuple[list[int], bytes | None]:
     return declared, line
 
 
-def _parsed(cursor: _Cursor, n: int) -> Iterator[tuple[Ints, Floats, Ints]]:
-    """A section's word hashes, numbers and line starts, a block at a time."""
+def _parsed(cursor: _Cursor, n: int, finish: Callable[[Ints], Ints]) -> Iterator[_Lines]:
+    """A section's lines, a part of a block at a time. `finish` works on each part's hashes."""
     kernel = kernels()
     causes = {
         kernel.BAD_NUMBER: "the line does not start with a log probability",
@@ -130,47 +133,58 @@ def _parsed(cursor: _Cursor, n: int) -> Iterator[tuple[Ints, Floats, Ints]]:
         kernel.FEW_WORDS: f"fewer than {n} words",
         kernel.EXTRA_FIELDS: f"more than {n} words and a back-off weight",
     }
-    while cursor.has_more():
-        text, start = np.frombuffer(cursor.block, np.uint8, offset=cursor.at), cursor.at
+
+    def parse(span: tuple[int, int]) -> tuple[_Lines, int, int]:
+        start, end = span
+        text = np.frombuffer(cursor.block, np.uint8, end - start, start)
         most = len(text) // (2 * n + 2) + 1
         hashes, values = np.empty((most, n), np.int64), np.empty((most, 2), np.float32)
-        lines = np.empty(most, np.int64)
-        rows, stop, reason = kernel.parse_ngrams(text, n, hashes, values, lines)
-        if reason in causes:
-            raise cursor.error(f"{causes[reason]}; the file is damaged or cut off", start + stop)
-        yield hashes[:rows], values[:rows], lines[:rows] + start
-        cursor.at += stop
-        if reason == kernel.SECTION_END:
-            return
+        starts = np.empty(most, np.int64)
+        rows, stop, reason = kernel.parse_ngrams(text, n, hashes, values, starts)
+        lines = _Lines(finish(hashes[:rows]), entries(*values[:rows].T), starts[:rows] + start)
+        return lines, start + stop, reason
+
+    while cursor.has_more():
+        for lines, stop, reason in threaded_map(parse, cursor.spans(), usable_cores()):
+            if reason in causes:
+                raise cursor.error(f"{causes[reason]}; the file is damaged or cut off", stop)
+            yield lines
+            cursor.at = stop
+            if reason == kernel.SECTION_END:
+                return
 
 
 def _read_unigrams(cursor: _Cursor) -> tuple[list[str], Ints, int]:
     """The words, markers first, their entries, and the number of lines."""
-    listed: dict[str, int] = {}
-    found = 0
-    for _, values, starts in _parsed(cursor, 1):
-        for start, value in zip(starts.tolist(), entries(*values.T).tolist(), strict=True):
-            line = cursor.block[start : cursor.block.index(b"\n", start)]
-            word = _FIELDS.split(line.strip(b" \t"))[1].decode()
-            listed.setdefault(MARKERS[UNK] if word in _UNKNOWN_SPELLINGS else word, value)
-        found += len(starts)
+    words: list[str] = []
+    values: list[int] = []
+    for _, own, starts in _parsed(cursor, 1, lambda hashes: hashes):
+        if len(starts):
+            text = cursor.block[starts[0] : cursor.block.index(b"\n", starts[-1])].decode()
+            words += _SECOND_FIELD.findall(text)
+            values += own.tolist()
+    words = [MARKERS[UNK] if word in _UNKNOWN_SPELLINGS else word for word in words]
+    listed = dict(zip(reversed(words), reversed(values), strict=True))  # The first of two wins.
     listed.setdefault(MARKERS[UNK], entries(np.array([MISSING_UNKNOWN_LOG]), np.zeros(1))[0])
     for marker in MARKERS:
         if marker not in listed and cursor.has_more():
             raise cursor.error(f"the unigrams lack {marker}, so sentences cannot be scored; add it")
-    ordered = dict.fromkeys(MARKERS, 0) | listed
-    return list(ordered), np.array(list(ordered.values()), np.int64), found
+    ordered = dict.fromkeys(MARKERS, 0) | dict(reversed(listed.items()))
+    return list(ordered), np.array(list(ordered.values()), np.int64), len(words)
 
 
 def _read_ngrams(cursor: _Cursor, n: int, table: Ints, words: int) -> _Rows:
     ngrams, values = [np.empty((0, n), np.int32)], [np.empty(0, np.int64)]
-    for hashes, numbers, starts in _parsed(cursor, n):
-        ids = kernels().word_ids(table, hashes.ravel(), words, GAP).reshape(-1, n)
+
+    def ids_of(hashes: Ints) -> Ints:
+        return np.reshape(kernels().word_ids(table, hashes.ravel(), words, GAP), hashes.shape)
+
+    for ids, own, starts in _parsed(cursor, n, ids_of):
         if ids.min(initial=0) == GAP:
             start = int(starts[(ids == GAP).any(1).argmax()])
             raise cursor.error("a word here is not among the unigrams; add it there", start)
         ngrams.append(ids)
-        values.append(numbers.view(np.int64).ravel().copy())
+        values.append(own)
     return _Rows(np.concatenate(ngrams), np.concatenate(values))
 
 

@@ -16,7 +16,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ngramdb.backoff.tables import Tables, capacity_for, ngram_tables, spelled, word_table
+from ngramdb.backoff.layout import BUCKET, capacity_for
+from ngramdb.backoff.tables import Tables, ngram_tables, spelled, word_table
 from ngramdb.backoff.trie import Header, Trie
 from ngramdb.common.errors import InputError
 from ngramdb.text.choice import restore_tokenizer
@@ -98,6 +99,8 @@ def _parsed(fields: dict[str, Any]) -> tuple[Header, list[int], list[int]]:
     sizes, slots, spelling = fields["sizes"], fields["slots"], fields["spelling"]
     whole = all(type(number) is int and 0 < number < 1 << 31 for number in (spelling, *slots))
     if not whole or len(slots) != len(sizes) + 1 or len(slots) < 2 or slots[1] < FIRST_WORD:
+        raise ValueError
+    if any(number % BUCKET for number in (slots[0], *slots[2:])):
         raise ValueError
     tokenizer = restore_tokenizer(*fields["tokenizer"])
     header = Header(

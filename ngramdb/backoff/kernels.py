@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from ngramdb.backoff.layout import BUCKET
 from ngramdb.common.arrays import Bools, Bytes, Floats, Ints
 from ngramdb.common.errors import import_extra
 from ngramdb.text.sentences import BOS, GAP
@@ -18,8 +19,7 @@ numba = import_extra("numba", "compiled")
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-EMPTY = -1
-_BLOCK = 256
+_AHEAD = 24
 _LOG_10 = float(np.log(10))
 _NEWLINE, _BACKSLASH = ord("\n"), ord("\\")
 _POWERS_OF_TEN = 10.0 ** np.arange(309)
@@ -49,7 +49,9 @@ def _scrambled(number: Any) -> Any:
 
 @inlined
 def _home(key: int, capacity: int) -> Any:
-    return np.int64(_scrambled(key ^ (key >> 31)) >> np.uint64(32)) * capacity >> 32
+    """The first slot of the key's bucket."""
+    share = np.int64(_scrambled(key ^ (key >> 31)) >> np.uint64(32))
+    return (share * (capacity // BUCKET) >> 32) * BUCKET
 
 
 @inlined
@@ -57,66 +59,78 @@ def _hashed(state: int, byte: Any) -> Any:
     return np.int64(_scrambled(state ^ np.int64(byte))) & 0x7FFFFFFFFFFFFFFF
 
 
-@inlined
-def _probe(table: Ints, key: int, slot: int) -> int:
-    """The slot that holds the key, or else the empty one where it would go."""
-    for _ in range(len(table)):
-        found = table[slot, 0]
-        if found == key or found < 0:
-            break
-        slot = slot + 1 if slot + 1 < len(table) else 0
-    return slot
+def _prefetch_typing(typing: Any, table: Any, slot: Any) -> Any:
+    """Ask the processor to fetch a slot, without waiting for it. Numba has no call for this."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        ir, entries = (
+            numba.core.cgutils.ir,
+            context.make_array(table)(context, builder, arguments[0]),
+        )
+        address = builder.gep(entries.data, [builder.add(arguments[1], arguments[1])])
+        number = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        call = numba.core.cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(call, [address, number(0), number(3), number(1)])  # Read; keep; data.
+
+    return numba.void(table, slot), generate
+
+
+_prefetch = import_extra("numba.extending", "compiled").intrinsic(_prefetch_typing)
 
 
 @inlined
-def _aim(table: Ints, keys: Ints, start: int, size: int, slots: Ints, first: Ints) -> None:
-    """Load a block's first probes in one go, so that their cache misses overlap."""
-    for at in range(size):
-        slots[at] = _home(keys[start + at], len(table))
-    for at in range(size):
-        first[at] = table[slots[at], 0]
+def _probe(table: Ints, keys: Ints, at: int) -> Any:
+    """The slot that holds key number `at`, or else the empty one where it would go.
+
+    A bucket is one cache line, and fills from its start. The bucket of a later key is fetched
+    meanwhile, so that cache misses overlap.
+    """
+    _prefetch(table, _home(keys[min(at + _AHEAD, len(keys) - 1)], len(table)))
+    key = keys[at]
+    start = _home(key, len(table))
+    for _ in range(len(table) // BUCKET):
+        passed, searching = 0, True
+        for place in range(BUCKET):
+            found = table[np.uint64(start + place), 0]
+            searching &= (found != key) & (found >= 0)
+            passed += searching
+        if not searching:
+            return start + passed
+        start = start + BUCKET if start + 2 * BUCKET <= len(table) else 0
+    return 0
 
 
 @compiled
 def insert(table: Ints, keys: Ints, values: Ints) -> Ints:
     """Each key's slot. A key that is there already keeps its first value."""
-    result = np.empty(len(keys), np.int32)
-    slots, first = np.empty(_BLOCK, np.int64), np.empty(_BLOCK, np.int64)
-    for start in range(0, len(keys), _BLOCK):
-        size = min(_BLOCK, len(keys) - start)
-        _aim(table, keys, start, size, slots, first)
-        for at in range(size):
-            key = keys[start + at]
-            slot = slots[at] if first[at] == key else _probe(table, key, slots[at])
-            if table[slot, 0] != key:
-                table[slot, 0], table[slot, 1] = key, values[start + at]
-            result[start + at] = slot
-    return result
+    slots = np.empty(len(keys), np.int32)
+    for at in range(len(keys)):
+        slot = slots[at] = _probe(table, keys, at)
+        if table[slot, 0] != keys[at]:
+            table[slot, 0], table[slot, 1] = keys[at], values[at]
+    return slots
 
 
 @compiled
 def find(table: Ints, keys: Ints) -> Ints:
     """Each key's slot, or GAP. A negative key is never found."""
-    result = np.empty(len(keys), np.int64)
-    slots, first = np.empty(_BLOCK, np.int64), np.empty(_BLOCK, np.int64)
-    for start in range(0, len(keys), _BLOCK):
-        size = min(_BLOCK, len(keys) - start)
-        _aim(table, keys, start, size, slots, first)
-        for at in range(size):
-            key = keys[start + at]
-            slot = slots[at] if first[at] == key else _probe(table, key, slots[at])
-            result[start + at] = slot if key >= 0 and table[slot, 0] == key else GAP
-    return result
+    slots = np.empty(len(keys), np.int64)
+    for at in range(len(keys)):
+        slot = _probe(table, keys, at)
+        slots[at] = slot if (keys[at] >= 0) & (table[slot, 0] == keys[at]) else GAP
+    return slots
 
 
 @compiled
 def word_ids(table: Ints, hashes: Ints, words: int, otherwise: int) -> Ints:
     """The id of each hashed word. GAP stays GAP."""
-    slots = find(table, hashes)
     ids = np.empty(len(hashes), np.int32)
     for at in range(len(hashes)):
-        number = table[slots[at], 1] if slots[at] >= 0 else GAP
-        ids[at] = number if 0 <= number < words else GAP if hashes[at] == GAP else otherwise
+        slot = _probe(table, hashes, at)
+        number = table[slot, 1]
+        known = (table[slot, 0] == hashes[at]) & (number >= 0) & (number < words)
+        ids[at] = GAP if hashes[at] == GAP else number if known else otherwise
     return ids
 
 
@@ -147,26 +161,33 @@ def score_unigrams(values: Floats, ids: Ints, slots: Ints, logs: Floats, backoff
 
 @compiled
 def score_next_order(
-    table: Ints, values: Floats, ids: Ints, slots: Ints, logs: Floats, backoffs: Floats
+    table: Ints,
+    values: Floats,
+    closed: bool,
+    ids: Ints,
+    slots: Ints,
+    logs: Floats,
+    backoffs: Floats,
 ) -> None:
     """Move every position one order up: take the longer n-gram, or pay its context's back-off.
 
-    `slots` and `backoffs` are those of the n-gram that ends at each position.
+    `slots` and `backoffs` are those of the n-gram that ends at each position. In a `closed`
+    model every n-gram's suffix is listed, so there is no looking for one whose suffix is not.
     """
-    keys, places = np.empty(len(ids), np.int64), np.empty(len(ids), np.int32)
+    keys, places = np.empty(len(ids), np.int64), np.empty(len(ids), np.uint32)
     count = 0
     for at in range(1, len(ids)):
+        predicted = ids[at] > BOS
         keys[count], places[count] = np.int64(slots[at - 1]) << 32 | ids[at], at
-        count += (slots[at - 1] >= 0) & (ids[at] > BOS)
-    found = find(table, keys[:count])
-    slots[:] = GAP
-    for number in range(count - 1, -1, -1):  # Backwards, to read each back-off before it changes.
-        at, slot = places[number], found[number]
-        log = values[max(slot, 0), 2]
+        count += predicted & (slots[at - 1] >= 0) & ((slots[at] >= 0) | (not closed))
+        logs[at] += backoffs[at - 1] * _LOG_10 if predicted else 0.0
+    slots[:], backoffs[:], keys = GAP, 0, keys[:count]
+    for number in range(count):
+        at, slot = places[number], _probe(table, keys, number)
+        found, log = table[slot, 0] == keys[number], values[slot, 2]
         # NaN marks a prefix that the ARPA file left out.
-        listed = (slot >= 0) & (log == log)
-        logs[at] = log * _LOG_10 if listed else logs[at] + backoffs[at - 1] * _LOG_10
-        slots[at], backoffs[at] = slot, values[max(slot, 0), 3]
+        logs[at] = log * _LOG_10 if found & (log == log) else logs[at]
+        slots[at], backoffs[at] = slot if found else GAP, values[slot, 3] if found else 0
 
 
 @inlined

@@ -11,13 +11,12 @@ from types import ModuleType
 
 import numpy as np
 
+from ngramdb.backoff.layout import empty_table, entries, unigram_table
 from ngramdb.backoff.trie import WORD_MASK, Header, Trie, key_of, slices
 from ngramdb.common.arrays import Bytes, Floats, Ints
-from ngramdb.common.errors import InputError, UsageError
+from ngramdb.common.errors import InputError
 from ngramdb.text.sentences import FIRST_WORD, GAP, UNK
 from ngramdb.text.tokenizers import BREAK
-
-MAX_NGRAMS_AN_ORDER = 1_400_000_000  # Slots are 31-bit numbers.
 
 
 def kernels() -> ModuleType:
@@ -25,26 +24,6 @@ def kernels() -> ModuleType:
     from ngramdb.backoff import kernels
 
     return kernels
-
-
-def capacity_for(rows: int) -> int:
-    if rows > MAX_NGRAMS_AN_ORDER:
-        raise UsageError(f"more than {MAX_NGRAMS_AN_ORDER:,} n-grams of one order; prune the model")
-    return rows + rows // 2 + 1
-
-
-def empty_table(rows: int) -> Ints:
-    return np.full((capacity_for(rows), 2), kernels().EMPTY, np.int64)
-
-
-def entries(logs: Floats, backoffs: Floats) -> Ints:
-    """Two 32-bit floats in the second half of each entry."""
-    return np.column_stack([logs, backoffs]).astype(np.float32).view(np.int64).ravel()
-
-
-def unigram_table(values: Ints) -> Ints:
-    """Needs no hashing: word i is in slot i."""
-    return np.column_stack([np.arange(len(values)), values])
 
 
 def spelled(words: Sequence[str]) -> Bytes:
@@ -83,6 +62,8 @@ class Tables:
     spelling: Bytes  # The words, each followed by a NUL.
     word_table: Ints
     orders: list[Ints]
+    # Whether every suffix is listed, as it is in all but other tools' files.
+    closed: bool = True
 
     @classmethod
     def of(cls, trie: Trie) -> "Tables":
@@ -109,7 +90,7 @@ class Tables:
         work = np.empty(len(ids), np.int32), np.empty(len(ids)), np.empty(len(ids), np.float32)
         kernels().score_unigrams(self.orders[0].view(np.float32), ids, *work)
         for table in self.orders[1:]:
-            kernels().score_next_order(table, table.view(np.float32), ids, *work)
+            kernels().score_next_order(table, table.view(np.float32), self.closed, ids, *work)
         return work[1]
 
     def last_word_logs(self, ngrams: Ints) -> Floats:

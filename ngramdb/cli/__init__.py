@@ -1,6 +1,5 @@
 """The command line: arguments in, tables out. It does nothing that the Python API cannot."""
 
-import io
 import logging
 import os
 import sys
@@ -88,9 +87,3 @@ def run(arguments: Sequence[str] | None = None) -> int:
         log.removeHandler(handler)
         log.setLevel(level)
     return 0
-
-
-def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
-    sys.exit(run())

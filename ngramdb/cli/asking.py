@@ -5,7 +5,7 @@ from typing import Any
 import click
 import numpy as np
 
-from ngramdb import Model, UsageError
+from ngramdb.api import Model, UsageError
 from ngramdb.cli import options
 from ngramdb.cli.options import caption, open_files, open_model, open_store, taken
 from ngramdb.cli.output import chosen_format, show_record, show_rows, write_lines

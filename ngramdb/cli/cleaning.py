@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from ngramdb import InputError, UsageError, filter_lines, score_lines
+from ngramdb.api import InputError, UsageError, filter_lines, score_lines
 from ngramdb.api.cleaning import ScoredLine
 from ngramdb.cli import options
 from ngramdb.cli.options import Options, caption, open_files, open_model

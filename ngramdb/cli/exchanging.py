@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ngramdb import Files, Mixture, UsageError
+from ngramdb.api import Files, Mixture, UsageError
 from ngramdb.api.models import kind_of
 from ngramdb.cli import options
 from ngramdb.cli.keeping import show_report

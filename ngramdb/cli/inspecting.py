@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from ngramdb import Files, FrozenModel, UsageError, load
 from ngramdb.analysis.association import MEASURES
+from ngramdb.api import Files, FrozenModel, UsageError, load
 from ngramdb.api.models import kind_of
 from ngramdb.cli import options
 from ngramdb.cli.options import open_store

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ngramdb import FrozenModel, IngestError, StoreError, UsageError, load
+from ngramdb.api import FrozenModel, IngestError, StoreError, UsageError, load
 from ngramdb.api.models import kind_of
 from ngramdb.cli import options
 from ngramdb.cli.options import open_store, taken

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from ngramdb import Files, FrozenModel, Model, Store, load
+from ngramdb.api import Files, FrozenModel, Model, Store, load
 from ngramdb.cli.output import FORMATS
 from ngramdb.common.errors import UsageError
 from ngramdb.text import documents

@@ -41,16 +41,17 @@ def row_order(rows: Ints) -> Ints:
     if len(rows) < 256:
         return np.lexsort(rows.T[::-1])
     width = max(int(rows.max()).bit_length(), 1)
-    order = np.arange(len(rows))
+    order = np.arange(len(rows), dtype=np.int32)
     key = np.zeros(len(rows), np.int64)
-    used = 0
+    used, shuffled = 0, False
     for column in rows.T:
         if used + width > 63:
-            step = key.argsort()
-            order, key = order[step], key[step]
-            key = np.concatenate(([0], np.cumsum(key[1:] != key[:-1])))
-            used = int(key[-1]).bit_length()
+            order = order.take(key.argsort())
+            key.sort()
+            key[1:] = key[1:] != key[:-1]
+            key[0] = 0
+            used, shuffled = int(np.cumsum(key, out=key)[-1]).bit_length(), True
         key <<= width
-        key |= column[order]
+        key |= column[order] if shuffled else column
         used += width
-    return order[key.argsort()]
+    return order.take(key.argsort())

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from ngramdb.common.arrays import Bools, Bytes, Ints, row_order, run_lengths
 from ngramdb.common.feedback import Advance, ignore
@@ -22,14 +21,13 @@ from ngramdb.text.sentences import BOS, EOS
 Receive = Callable[[Ints, Ints, Ints], Bools]
 
 _BATCH = 1 << 17
-_RANGES = 48
-_SCAN = 1 << 18
+_RANGES = 250
+_SCAN = 1 << 16
 
 
 def count_ngrams(padded: Ints, order: int, receive: Receive, advance: Advance = ignore) -> None:
     """Count a text that is followed by `order` ids of padding."""
     size = len(padded) - order
-    windows = as_strided(padded, (size, order), padded.strides * 2, writeable=False)
     # Bit n % 2 is set where an n-gram starts that gained or lost a left neighbour.
     neighbours = np.zeros(size + 1, np.uint8)
 
@@ -37,9 +35,10 @@ def count_ngrams(padded: Ints, order: int, receive: Receive, advance: Advance = 
         starts = (shared < n).nonzero()[0]
         counts = adjusted = run_lengths(starts, len(positions))
         examples = positions[starts]
-        keys = windows[examples, :n]
+        keys = _ngrams_at(padded, examples, n)
         if n < order:
-            changes = np.add.reduceat(neighbours[positions] >> n % 2 & 1, starts, dtype=np.int64)
+            flags = neighbours.take(positions) >> n % 2 & 1
+            changes = np.add.reduceat(flags, starts, dtype=np.int64)
             adjusted = np.where(keys[:, 0] == BOS, counts, changes)
         inside = np.ones(len(keys), bool)
         for column in keys.T[:-1]:
@@ -51,7 +50,7 @@ def count_ngrams(padded: Ints, order: int, receive: Receive, advance: Advance = 
         advance(len(positions))
 
     ranges = []
-    for positions, shared in _sorted_ranges(windows, padded[:size]):
+    for positions, shared in _sorted_ranges(padded, order):
         ranges.append((positions, shared))
         for part in _whole_contexts(shared, order):
             count_batch(order, positions[part], shared[part])
@@ -62,36 +61,43 @@ def count_ngrams(padded: Ints, order: int, receive: Receive, advance: Advance = 
                 count_batch(n, positions[part], shared[part])
 
 
-def _sorted_ranges(windows: Ints, ids: Ints) -> Iterator[tuple[Ints, Bytes]]:
+def _ngrams_at(padded: Ints, positions: Ints, n: int) -> Ints:
+    # Gathering each n-gram as one opaque item is many times quicker than as a row of numbers.
+    items = np.ndarray(len(padded) - n, f"V{n * padded.itemsize}", padded, strides=padded.strides)
+    return items[positions].view(padded.dtype).reshape(-1, n)
+
+
+def _sorted_ranges(padded: Ints, order: int) -> Iterator[tuple[Ints, Bytes]]:
     """Sorted positions, and how many words each shares with the one before it."""
-    for positions in _positions_by_first_word(ids):
-        positions = positions[row_order(windows[positions])]
-        rows = windows[positions]
+    for positions in _positions_by_first_word(padded[:-order]):
+        rows = _ngrams_at(padded, positions, order)
+        sorting = row_order(rows)
+        positions[:] = positions.take(sorting)
         shared = np.zeros(len(positions), np.uint8)
         same = np.ones(len(positions) - 1, bool)
-        for column in rows.T:
+        for place in range(order):
+            column = rows[:, place][sorting]
             same &= column[1:] == column[:-1]
             shared[1:] += same
-        del rows
+        del rows, sorting, column, same
         yield positions, shared
 
 
-def _positions_by_first_word(ids: Ints) -> Iterator[Ints]:
-    """A range of first words at a time, so that sorting needs little room."""
+def _positions_by_first_word(ids: Ints) -> list[Ints]:
+    """Split into ranges of first words, so that each sort needs little room."""
     if len(ids) <= _BATCH:
-        yield np.arange(len(ids), dtype=np.int32)
-        return
-    blocks = range(0, len(ids), _SCAN)
-    sample = np.sort(ids[:: len(ids) // 10_007])
-    ranges = min(len(ids) // _BATCH + 1, _RANGES)
-    cuts = sample[:: len(sample) // ranges + 1]
-    for low, high in pairwise(np.unique([0, *cuts, ids.max() + 1]).tolist()):
-        found = []
-        for start in blocks:
-            block = ids[start : start + _SCAN]
-            found.append((((block >= low) & (block < high)).nonzero()[0] + start).astype(np.int32))
-        if len(positions := np.concatenate(found)):
-            yield positions
+        return [np.arange(len(ids), dtype=np.int32)]
+    sample = np.sort(ids[:: max(len(ids) // 10_007, 1)])
+    cuts = np.unique(sample[:: len(sample) // min(len(ids) // _BATCH + 1, _RANGES) + 1])
+    range_of = cuts.searchsorted(np.arange(ids.max() + 1), "right").astype(np.uint8)
+    blocks = [(at, range_of.take(ids[at : at + _SCAN])) for at in range(0, len(ids), _SCAN)]
+    sizes = np.array([np.bincount(ranges, minlength=len(cuts) + 1) for _, ranges in blocks])
+    ends = sizes.T.cumsum().reshape(sizes.T.shape).T  # Of each block's share of each range.
+    positions = np.empty(len(ids), np.int32)
+    for (start, ranges), own_sizes, own_ends in zip(blocks, sizes, ends, strict=True):
+        places = np.repeat(own_ends - own_sizes.cumsum(), own_sizes) + np.arange(len(ranges))
+        positions[places] = ranges.argsort(kind="stable") + start
+    return [part for part in np.split(positions, ends[-1]) if len(part)]
 
 
 def _whole_contexts(shared: Bytes, n: int) -> Iterator[slice]:

@@ -151,8 +151,8 @@ def _tokenise(texts: Iterable[str], tokenizer: Tokenizer) -> Iterator[Segment]:
     for batch in batches(
         texts, 5 * _TOKENS_A_SEGMENT if tokenizer.whole_words else _TOKENS_A_SEGMENT
     ):
-        lexicon = Lexicon()
-        if len(framed := np.concatenate(list(framed_items(batch, tokenizer, lexicon)))):
+        lexicon = Lexicon(tokenizer)
+        if len(framed := np.concatenate(list(framed_items(batch, lexicon)))):
             yield lexicon.words, framed
 
 

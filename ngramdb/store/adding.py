@@ -18,15 +18,14 @@ from ngramdb.text.arguments import Text, Tokens, sentences_of
 from ngramdb.text.passages import batches, encode_items
 from ngramdb.text.records import check_text
 from ngramdb.text.sentences import GAP, UNK, Lexicon, frame, sentence_ends, sentence_hashes
-from ngramdb.text.tokenizers import Tokenizer
 
 DEFAULT_SOURCE = "added"
 _BATCH_CHARACTERS = 1 << 18
 
 
-def framed_items(items: Iterable[Tokens], tokenizer: Tokenizer, lexicon: Lexicon) -> Iterator[Ints]:
+def framed_items(items: Iterable[Tokens], lexicon: Lexicon) -> Iterator[Ints]:
     for batch in batches(items, _BATCH_CHARACTERS):
-        yield frame(encode_items(batch, tokenizer, lexicon.encode_storable)[0])
+        yield frame(encode_items(batch, lexicon)[0])
 
 
 def add(database: Database, text: Text, name: str) -> None:
@@ -34,8 +33,8 @@ def add(database: Database, text: Text, name: str) -> None:
         raise UsageError(f"a source's name is a string of 1 to 500 characters, not {name!r}")
     settings = database.stored_settings() or database.request.for_new_store()
     items = sentences_of(text, settings.tokenizer, "add")
-    with closing(Staging()) as staging:
-        spans = staging.write(framed_items(items, settings.tokenizer, staging.lexicon))
+    with closing(Staging(settings.tokenizer)) as staging:
+        spans = staging.write(framed_items(items, staging.lexicon))
         with open_ledger(database, settings) as ledger:
             if staging.size:
                 source, ids = ledger.added_source(name), staging.intern(ledger.transaction)
@@ -64,11 +63,9 @@ def subtract(database: Database, text: Text, name: str | None) -> None:
             f"cannot subtract: {database.name} was made with --counts-only and cannot tell what "
             "was added; add the text to a new store without that option"
         )
-    lexicon = Lexicon()
+    lexicon = Lexicon(settings.tokenizer)
     items = sentences_of(text, settings.tokenizer, "subtract")
-    given = np.concatenate(
-        [np.empty(0, np.int32), *framed_items(items, settings.tokenizer, lexicon)]
-    )
+    given = np.concatenate([np.empty(0, np.int32), *framed_items(items, lexicon)])
     if not len(given):
         return
     with open_ledger(database) as ledger:

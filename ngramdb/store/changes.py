@@ -14,7 +14,6 @@ from ngramdb.text.documents import Document, Reading
 from ngramdb.text.files import File
 from ngramdb.text.folders import Found
 from ngramdb.text.sentences import EOS, Lexicon, framed_blocks
-from ngramdb.text.tokenizers import Tokenizer
 
 
 def reading_of(source: Source) -> Reading:
@@ -70,22 +69,20 @@ def stored_among(snapshot: Snapshot, found: list[Found]) -> list[str]:
     return [entry.path for entry in found if sources and not entry.is_stream and is_stored(entry)]
 
 
-def growth(
-    old: Source, document: Document, tokenizer: Tokenizer, lexicon: Lexicon
-) -> tuple[Ints, Iterator[Ints]]:
+def growth(old: Source, document: Document, lexicon: Lexicon) -> tuple[Ints, Iterator[Ints]]:
     """The sentences that a grown file no longer ends with, and those that take their place.
 
     An unfinished last line or paragraph may read differently now, so the file is read both
     as it was and as it is. Blocks that agree are passed over without being tokenised.
     """
     as_it_was = Document(File(document.file.path, old.size), reading_of(old))
-    before, now = (iter(tokenizer.unwrap(text.blocks())) for text in (as_it_was, document))
+    before, now = (iter(lexicon.tokenizer.unwrap(text.blocks())) for text in (as_it_was, document))
     for was, has in zip_longest(before, now, fillvalue=""):
         if was != has:
             before, now = chain([was], before), chain([has], now)
             break
-    lost = np.concatenate([np.empty(0, np.int32), *framed_blocks(before, tokenizer, lexicon)])
-    gained = framed_blocks(now, tokenizer, lexicon)
+    lost = np.concatenate([np.empty(0, np.int32), *framed_blocks(before, lexicon)])
+    gained = framed_blocks(now, lexicon)
     head = np.empty(0, np.int32)
     while len(head) < len(lost) and (more := next(gained, None)) is not None:
         head = np.concatenate([head, more])

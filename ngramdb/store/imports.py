@@ -31,11 +31,11 @@ def import_files(
     stored = database.stored_settings()
     tokenizer = (stored or database.request.for_new_store()).tokenizer
     highest = stored.order if stored else database.request.order or MAX_ORDER
-    lexicon, tables, digests, rows = Lexicon(), [], [], 0
+    lexicon, tables, digests, rows = Lexicon(tokenizer), [], [], 0
     with progress("Reading", sum(entry.size for entry in found), "B") as advance:
         for path in dict.fromkeys(entry.path for entry in found):
             document = Document(File(path, advance=advance), reading)
-            for keys, counts in read_counts(document, tokenizer, lexicon, highest):
+            for keys, counts in read_counts(document, lexicon, highest):
                 tables.append(Table(keys, counts))
                 if (rows := rows + len(keys)) > MAX_IMPORTED_ROWS:
                     raise InputError(

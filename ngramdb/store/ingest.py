@@ -96,7 +96,7 @@ class Ingest:
             with self._database.read() as snapshot:
                 catalogue = Catalogue(all_sources(snapshot))
         plans, seen = [], 0
-        with closing(Staging()) as staging:
+        with closing(Staging(settings.tokenizer)) as staging:
             while seen < len(queue) and staging.size < ledgers.SEGMENT:
                 found, seen = queue[seen], seen + 1
                 name = STREAM_SOURCE if found.is_stream else source_name(found.path)
@@ -105,7 +105,7 @@ class Ingest:
                     if plan.action in ("unchanged", "moved") or self._dry_run:
                         advance(found.size)
                     else:
-                        self._stage(plan, staging, catalogue, settings, advance)
+                        self._stage(plan, staging, catalogue, advance)
                 except InputError as error:
                     self._outcomes[found.path] = _refusal(found, name, error)
                     continue
@@ -140,20 +140,17 @@ class Ingest:
         plan: _Plan,
         staging: Staging,
         catalogue: Catalogue,
-        settings: Settings,
         advance: Advance,
     ) -> None:
-        path, tokenizer = plan.found.path, settings.tokenizer
+        path, lexicon = plan.found.path, staging.lexicon
         grown = plan.old if plan.action == "grown" else None
         reading = reading_of(grown) if grown else self._reading
         document = self._streams.get(path) or Document(File(path, advance=advance), reading)
         try:
             if grown:
-                plan.lost, parts = growth(grown, document, tokenizer, staging.lexicon)
+                plan.lost, parts = growth(grown, document, lexicon)
             else:
-                parts = framed_blocks(
-                    tokenizer.unwrap(document.blocks()), tokenizer, staging.lexicon
-                )
+                parts = framed_blocks(lexicon.tokenizer.unwrap(document.blocks()), lexicon)
             plan.spans = staging.write(parts)
         except InputError as error:
             if document.file.label in str(error):

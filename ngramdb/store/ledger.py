@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ngramdb.common.feedback import utc_now
 from ngramdb.counting.tables import Table, adds_up, by_order, filled, summed
 from ngramdb.store import schema
 from ngramdb.store.database import Database
+from ngramdb.store.link import Link
 from ngramdb.store.settings import Settings
 from ngramdb.store.snapshot import Snapshot
 from ngramdb.store.sources import (
@@ -29,12 +31,12 @@ from ngramdb.store.transaction import Transaction
 from ngramdb.text.sentences import BOS, UNK, in_parts, sentence_hashes
 
 # Ids that are counted at once, at ten bytes each. Longer texts take several rounds.
-SEGMENT = 60_000_000
+SEGMENT = 56_000_000
 
 _FILE_CHUNK = 1 << 16
 _ADDED_CHUNK = 1 << 12  # Small, as `subtract` rewrites one.
 _TABLE_CHUNK = 1 << 18
-_BUFFERED_BYTES = 1 << 22
+_BUFFERED_IDS = 1 << 20
 _NEXT_IDS = sa.select(
     *(
         sa.select(sa.func.coalesce(sa.func.max(table.c.id), 0) + 1).scalar_subquery()
@@ -65,9 +67,8 @@ class Ledger:
         self.transaction = transaction
         self._next_source, self._next_chunk = transaction.link.rows(_NEXT_IDS)[0]
         self._changed: dict[int, Source | None] = {}
-        self._chunks: list[dict[str, Any]] = []
+        self._chunks: list[tuple[int, Source, Ints | Table]] = []
         self._buffered = 0
-        self._hashes: list[Ints] = []
         self._uncounted = {1: array("i"), -1: array("i")}
         self._cut_off_before: list[Table] | None = None
 
@@ -111,13 +112,13 @@ class Ledger:
     def count(self, source: Source, content: Ints | Table, sign: int) -> None:
         if isinstance(content, Table):
             self._count_table(source, content if sign > 0 else content.negated())
-        else:
+        elif len(content):
             sentences = int(np.count_nonzero(content == BOS))
             source.sentences += sign * sentences
             source.tokens += sign * (len(content) - 2 * sentences)
             if len(self._uncounted[sign]) + len(content) > SEGMENT:
                 self._count_text()
-            self._uncounted[sign].frombytes(np.asarray(content, np.int32).tobytes())
+            self._uncounted[sign].frombytes(np.ascontiguousarray(content, np.int32).data.cast("B"))
         self.save(source)
 
     def _count_table(self, source: Source, table: Table) -> None:
@@ -149,21 +150,14 @@ class Ledger:
         self._changed[source.id] = None
 
     def _put(self, number: int, source: Source, content: Ints | Table) -> None:
-        n, data = packed(content)
-        self._chunks.append({"id": number, "source": source.id, "n": n, "data": data})
-        if source.kind == ADDED:
-            self._hashes.append(_index_rows(number, content))
-        self._buffered += len(data)
-        if self._buffered > _BUFFERED_BYTES:
+        self._chunks.append((number, source, content))
+        self._buffered += content.keys.size if isinstance(content, Table) else len(content)
+        if self._buffered > _BUFFERED_IDS:
             self._write_chunks()
 
     def _write_chunks(self) -> None:
-        link = self.transaction.link
-        link.each(_INSERT_CHUNK, self._chunks)
-        if self._hashes:
-            rows = np.concatenate(self._hashes)
-            link.append(schema.sentences, rows[rows[:, 0].argsort()])
-        self._chunks, self._hashes, self._buffered = [], [], 0
+        chunks, size, self._chunks, self._buffered = self._chunks, self._buffered, [], 0
+        self.transaction.write_behind(size // 8, partial(_insert_chunks, chunks))
 
     def _count_text(self) -> None:
         for sign in (1, -1):
@@ -175,10 +169,7 @@ class Ledger:
     def settle(self) -> None:
         """Write and count all that is pending."""
         self._write_chunks()
-        if self._changed:
-            link = self.transaction.link
-            link.delete(schema.sources, np.array(list(self._changed))[:, None])
-            link.each(_INSERT_SOURCE, [vars(source) for source in self._changed.values() if source])
+        self.transaction.write_behind(len(self._changed), partial(_replace_sources, self._changed))
         self._count_text()
         if self._cut_off_before is not None:
             self._recount_cut_off(self._cut_off_before)
@@ -196,6 +187,20 @@ class Ledger:
         for change in reversed(changes):
             self.transaction.apply_table(change.select(change.counts < 0))
         self.transaction.cut_off = not adds_up(after)
+
+
+def _insert_chunks(chunks: list[tuple[int, Source, Ints | Table]], link: Link) -> None:
+    rows = [Chunk(number, source.id, *packed(content)) for number, source, content in chunks]
+    link.each(_INSERT_CHUNK, [row._asdict() for row in rows])
+    indexed = [_index_rows(number, ids) for number, source, ids in chunks if source.kind == ADDED]
+    if indexed:
+        hashes = np.concatenate(indexed)
+        link.append(schema.sentences, hashes[hashes[:, 0].argsort()])
+
+
+def _replace_sources(sources: dict[int, Source | None], link: Link) -> None:
+    link.delete(schema.sources, np.array(list(sources))[:, None])
+    link.each(_INSERT_SOURCE, [vars(source) for source in sources.values() if source])
 
 
 def _index_rows(chunk: int, framed: Ints | Table) -> Ints:

@@ -187,14 +187,10 @@ def _gathered(kind: type[Link], select: Select) -> Select:
     return sa.select(*map(kind.gather, select.subquery("found").c))
 
 
-def from_batch(kind: type[Link], table: sa.TableClause) -> Any:
-    # Without a WHERE, SQLite would read ON CONFLICT as the condition of a join.
-    rows = sa.select(schema.batch(len(table.c))).where(sa.true())
-    return kind.insert(table).from_select(list(table.c), rows)
-
-
 @cache
 def _upsert(kind: type[Link], table: sa.TableClause, key_width: int) -> Any:
-    insert, names = from_batch(kind, table), table.c.keys()
+    # Without a WHERE, SQLite would read ON CONFLICT as the condition of a join.
+    rows = sa.select(schema.batch(len(table.c))).where(sa.true())
+    insert, names = kind.insert(table).from_select(list(table.c), rows), table.c.keys()
     changes = {name: insert.excluded[name] for name in names[key_width:]}
     return insert.on_conflict_do_update(index_elements=names[:key_width], set_=changes)

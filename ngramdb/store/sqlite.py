@@ -20,7 +20,7 @@ from ngramdb.common.errors import StoreError, UsageError
 from ngramdb.common.feedback import log
 from ngramdb.common.outputs import open_databases
 from ngramdb.store import schema
-from ngramdb.store.link import Backend, Link, Parameters, Row, Statement, from_batch, literal_sql
+from ngramdb.store.link import Backend, Link, Parameters, Row, Statement, literal_sql
 
 _ROWS_A_STATEMENT = 1024
 _LOG_LIMIT = 4 << 20
@@ -266,18 +266,22 @@ class SQLiteLink(Link):
         return [text for (text,) in self.cursor.execute("PRAGMA quick_check(5)") if text != "ok"]
 
     def feed(self, statement: Statement, batch: NDArray[Any]) -> list[Row]:
+        return self._in_parts(_around_batch(statement, batch.shape[1]), batch)
+
+    def append(self, table: sa.TableClause, rows: NDArray[Any]) -> None:
+        self._in_parts(_around_values(table), rows)
+
+    def _in_parts(self, around: tuple[str, str], batch: NDArray[Any]) -> list[Row]:
         rows: list[Row] = []
         start, (height, width) = 0, batch.shape
+        values = batch.ravel().tolist() if batch.dtype == object else batch.ravel().data
         while left := height - start:
             # Few distinct sizes, so that prepared statements are reused.
             size = left if left <= 8 else min(1 << left.bit_length() - 1, _ROWS_A_STATEMENT)
-            values = batch[start : start + size].ravel().tolist()
-            rows += self.cursor.execute(_with_batch(statement, size, width), values).fetchall()
+            part = values[start * width : (start + size) * width]
+            rows += self.cursor.execute(_with_values(around, size, width), part).fetchall()
             start += size
         return rows
-
-    def append(self, table: sa.TableClause, rows: NDArray[Any]) -> None:
-        self.feed(_append(table), rows)
 
     def user_query(self, query: str, parameters: Parameters) -> Iterator[Row]:
         cursor = self.driver.cursor()
@@ -330,13 +334,18 @@ def _only_reading(action: int, subject: str | None, *_: object) -> int:
 
 
 @cache
-def _append(table: sa.TableClause) -> Any:
+def _around_values(table: sa.TableClause) -> tuple[str, str]:
     # The whole transaction is undone on failure, so a statement needs no journal of its own.
-    return from_batch(SQLiteLink, table).prefix_with("OR FAIL")
+    insert = sa.insert(table).prefix_with("OR FAIL").compile(dialect=SQLiteLink.dialect)
+    return str(insert).partition("VALUES")[0], ""
+
+
+@cache
+def _around_batch(statement: Statement, width: int) -> tuple[str, str]:
+    names = ",".join(schema.batch(width).c.keys())
+    return f"WITH batch({names}) AS (", f") {literal_sql(SQLiteLink, statement)}"
 
 
 @lru_cache(maxsize=2048)
-def _with_batch(statement: Statement, height: int, width: int) -> str:
-    names = ",".join(schema.batch(width).c.keys())
-    values = ",".join([f"({','.join('?' * width)})"] * height)
-    return f"WITH batch({names}) AS (VALUES {values}) {literal_sql(SQLiteLink, statement)}"
+def _with_values(around: tuple[str, str], height: int, width: int) -> str:
+    return ("VALUES " + ",".join([f"({','.join('?' * width)})"] * height)).join(around)

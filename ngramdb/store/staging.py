@@ -9,6 +9,7 @@ from ngramdb.common.arrays import Ints
 from ngramdb.common.errors import StoreError
 from ngramdb.store.transaction import Transaction
 from ngramdb.text.sentences import Lexicon
+from ngramdb.text.tokenizers import Tokenizer
 
 _IN_MEMORY = 1 << 25
 _ID_BYTES = 4
@@ -17,13 +18,14 @@ Spans = list[tuple[int, int]]
 
 
 class Staging:
-    def __init__(self) -> None:
-        self.lexicon = Lexicon()
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self.lexicon = Lexicon(tokenizer)
         self.size = 0
         self._file = SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
 
     def close(self) -> None:
         self._file.close()
+        self.lexicon = Lexicon(self.lexicon.tokenizer)
 
     def write(self, parts: Iterable[Ints]) -> Spans:
         """Stage framed sentences, all of them or, if reading them fails, none."""

@@ -8,7 +8,6 @@ import secrets
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
 
 import numpy as np
 import sqlalchemy as sa
@@ -25,7 +24,7 @@ from ngramdb.store.snapshot import Snapshot
 from ngramdb.text.sentences import BOS, FIRST_WORD, GAP, UNK, check_vocabulary_size
 
 _WORTH_A_THREAD = 1 << 13
-_QUEUED_WRITES = 4
+_QUEUED_ROWS = 1 << 19
 _TABLE_BATCH = 1 << 18
 _SAVE_STATE = sa.update(schema.state).values(
     {c: sa.bindparam(f"new_{c.name}") for c in schema.state.c}
@@ -36,7 +35,7 @@ class Transaction(Snapshot):
     def __init__(self, link: Link, settings: Settings, name: str) -> None:
         super().__init__(link, settings, name)
         self._writer: ThreadPoolExecutor | None = None
-        self._writes: deque[Future[None]] = deque()
+        self._writes: deque[tuple[Future[None], int]] = deque()
         self._failed = False
         self._maybe_unused: list[Ints] = []
         self._rows_written = 0
@@ -46,30 +45,30 @@ class Transaction(Snapshot):
     def link(self) -> Link:
         """The link, once the writes that run behind have reached it."""
         while self._writes:
-            self._writes.popleft().result()
+            self._writes.popleft()[0].result()
         return self._link
 
     @property
     def was_large(self) -> bool:
         return self._rows_written > _TABLE_BATCH
 
-    def _write(self, rows: int, write: Callable[[], None]) -> None:
+    def write_behind(self, rows: int, write: Callable[[Link], None]) -> None:
         """A large write runs in a thread of its own, while this one counts the next batch."""
         self._rows_written += rows
         if rows < _WORTH_A_THREAD and not self._writes:
             if rows:
-                write()
+                write(self._link)
             return
         self._writer = self._writer or ThreadPoolExecutor(1)
-        self._writes.append(self._writer.submit(self._unless_failed, write))
-        while len(self._writes) > _QUEUED_WRITES:
-            self._writes.popleft().result()
+        self._writes.append((self._writer.submit(self._unless_failed, write), rows))
+        while len(self._writes) > 2 and sum(own for _, own in self._writes) > _QUEUED_ROWS:
+            self._writes.popleft()[0].result()
 
-    def _unless_failed(self, write: Callable[[], None]) -> None:
+    def _unless_failed(self, write: Callable[[Link], None]) -> None:
         # A full disk ends the transaction, and a later statement would commit by itself.
         if not self._failed:
             self._failed = True
-            write()
+            write(self._link)
             self._failed = False
 
     def stop(self) -> None:
@@ -110,7 +109,7 @@ class Transaction(Snapshot):
         found[new] = np.arange(last + 1, last + 1 + new.sum())
         check_vocabulary_size(int(self.totals[0, 0, 0] + new.sum()))
         rows = np.column_stack([found[new].astype(object), texts[new]])
-        self._write(len(rows), partial(self._link.append, schema.words, rows))
+        self.write_behind(len(rows), lambda link: link.append(schema.words, rows))
         ids = np.minimum(np.arange(len(words), dtype=np.int32), UNK)
         ids[used] = found
         return ids
@@ -186,11 +185,11 @@ class Transaction(Snapshot):
         """Write the rows that exist after the change, and delete those that only did before."""
         rows = np.hstack([keys, values] if after.all() else [keys[after], values[after]])
         if not before.any():
-            self._write(len(rows), partial(self._link.append, table, rows))
+            self.write_behind(len(rows), lambda link: link.append(table, rows))
             return
         gone = keys[before & ~after]
-        self._write(len(rows), partial(self._link.upsert, table, keys.shape[1], rows))
-        self._write(len(gone), partial(self._link.delete, table, gone))
+        self.write_behind(len(rows), lambda link: link.upsert(table, keys.shape[1], rows))
+        self.write_behind(len(gone), lambda link: link.delete(table, gone))
 
     def _tally(self, n: int, values: Ints, sign: int) -> None:
         most = schema.COUNTS_OF_COUNTS

@@ -15,7 +15,6 @@ from ngramdb.text.documents import Document, Reading
 from ngramdb.text.files import File, content_suffix
 from ngramdb.text.records import csv_columns, from_spreadsheet_safe
 from ngramdb.text.sentences import BOS, EOS, Lexicon
-from ngramdb.text.tokenizers import Tokenizer
 
 MAX_COUNT = 1 << 46
 _NGRAM_COLUMN = ("ngram", "n-gram", "ngrams", "gram", "phrase", "word", "token", "term", "text")
@@ -54,9 +53,7 @@ def _entries(document: Document) -> Iterator[tuple[int, list[str]]]:
             yield number, [ngram, count]
 
 
-def read_counts(
-    document: Document, tokenizer: Tokenizer, lexicon: Lexicon, highest: int
-) -> Iterator[tuple[Ints, Ints]]:
+def read_counts(document: Document, lexicon: Lexicon, highest: int) -> Iterator[tuple[Ints, Ints]]:
     """Yield n-grams of one order with their counts, in no particular order."""
     entries = _entries(document)
     while page := list(islice(entries, 1 << 16)):
@@ -77,8 +74,8 @@ def read_counts(
                 )
             orders.append(len(words))
             tokens += words
-        normal = {token: tokenizer.ready(token) or token for token in set(tokens)}
-        ids = lexicon.encode_storable(list(map(normal.__getitem__, tokens)))
+        normal = {token: lexicon.tokenizer.ready(token) or token for token in set(tokens)}
+        ids = lexicon.encode(list(map(normal.__getitem__, tokens)))
         sizes = np.array(orders)
         starts = sizes.cumsum() - sizes
         for order in np.unique(sizes).tolist():

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import NamedTuple
 
+import numpy as np
+
 from ngramdb.common.errors import BinaryFileError, InputError, UsageError
 from ngramdb.common.feedback import Advance, ignore
 from ngramdb.common.outputs import open_databases
@@ -18,7 +20,7 @@ STANDARD_INPUT = "-"
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 MAX_LINE_LENGTH = 1 << 28
 
-_BLOCK = 1 << 17
+_BLOCK = 1 << 18
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
@@ -33,6 +35,11 @@ def content_suffix(path: str | os.PathLike[str]) -> str:
     """The suffix that says what a file holds: ".csv" for "a.CSV.gz"."""
     stem, suffix = os.path.splitext(os.fspath(path).lower())
     return os.path.splitext(stem)[1] if suffix in COMPRESSED else suffix
+
+
+def count_lines(data: bytes) -> int:
+    """Many times quicker than `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
 
 
 def check_encoding(encoding: str) -> None:

@@ -1,6 +1,6 @@
 """A batch of items as one array of ids that remembers which item each sentence came from."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import cast
@@ -12,8 +12,6 @@ from ngramdb.text.arguments import Tokens, ready_tokens
 from ngramdb.text.records import check_text
 from ngramdb.text.sentences import BOS, EOS, GAP, Lexicon, frame, sentence_spans
 from ngramdb.text.tokenizers import BREAK, Tokenizer, unix_lines
-
-Encode = Callable[[list[str]], Ints]
 
 
 @dataclass(frozen=True)
@@ -60,27 +58,23 @@ def as_lines(items: list[Tokens]) -> tuple[list[str], Ints] | None:
     return lines, np.cumsum([line.count("\n") + 1 for line in lines]) - 1
 
 
-def encode_items(items: list[Tokens], tokenizer: Tokenizer, encode: Encode) -> tuple[Ints, Ints]:
+def encode_items(items: list[Tokens], lexicon: Lexicon) -> tuple[Ints, Ints]:
     """The items' unframed ids, and the position of the GAP that ends each item."""
-
-    def split(text: str) -> Iterator[list[str]]:
-        return (piece for block in tokenizer.unwrap([text]) for piece in tokenizer.split(block))
-
+    tokenizer = lexicon.tokenizer
     if tokenizer.one_a_line and (strings := as_lines(items)):
         lines, last_lines = strings
-        raw = np.concatenate([encode(piece) for piece in split("\n".join(lines) + "\n")])
-        return raw, (raw == GAP).nonzero()[0][last_lines]
+        raw = lexicon.encode_block("".join(tokenizer.unwrap(["\n".join(lines) + "\n"])))
+        return raw, np.flatnonzero(raw == GAP)[last_lines]
     tokens: list[str] = []
     ends = []
     for item in items:
         if isinstance(item, str):
-            for piece in split(unix_lines(check_text(item))):
-                tokens += piece
+            tokens += tokenizer.tokens("".join(tokenizer.unwrap([unix_lines(check_text(item))])))
         else:
             tokens += ready_tokens(item, tokenizer)
         ends.append(len(tokens))
         tokens.append(BREAK)
-    return encode(tokens), np.array(ends)
+    return lexicon.encode(tokens), np.array(ends)
 
 
 def make_passage(raw: Ints, item_ends: Ints, bos: bool = True, eos: bool = True) -> Passage:
@@ -103,5 +97,5 @@ def passage_of(
     items: list[Tokens], tokenizer: Tokenizer, bos: bool = True, eos: bool = True
 ) -> tuple[Passage, list[str]]:
     """A passage, and the words that its ids stand for."""
-    lexicon = Lexicon()
-    return make_passage(*encode_items(items, tokenizer, lexicon.encode), bos, eos), lexicon.words
+    lexicon = Lexicon(tokenizer, storable=False)
+    return make_passage(*encode_items(items, lexicon), bos, eos), lexicon.words

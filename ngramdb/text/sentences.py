@@ -9,7 +9,8 @@ import numpy as np
 
 from ngramdb.common.arrays import Ints
 from ngramdb.common.errors import InputError
-from ngramdb.text.tokenizers import BREAK, MARKERS, Tokenizer
+from ngramdb.text.memo import Memo
+from ngramdb.text.tokenizers import BREAK, MARKERS, Tokenizer, pieces
 
 # Every vocabulary starts with the markers, so an id below UNK is a boundary.
 GAP, BOS, EOS, UNK = -1, 0, 1, 2
@@ -18,30 +19,49 @@ FIRST_WORD = 3
 MAX_TOKEN_LENGTH = 65_536
 MAX_VOCABULARY = 50_000_000
 
+_WORTH_A_MEMO = 1 << 13
+
 
 class Lexicon:
-    """Numbers tokens in the order that they are first met."""
+    """Numbers tokens in the order that they are first met.
 
-    def __init__(self) -> None:
+    If `storable`, it refuses what no store takes.
+    """
+
+    def __init__(self, tokenizer: Tokenizer, storable: bool = True) -> None:
+        self.tokenizer = tokenizer
+        self._storable = storable
         known = {token: number for number, token in enumerate((BREAK, *MARKERS), GAP)}
         self._ids = defaultdict(count(FIRST_WORD).__next__, known)
-        self._vetted = len(known)
+        self._memo: Memo | None = None
 
     @property
     def words(self) -> list[str]:
         return list(self._ids)[1:]
 
     def encode(self, tokens: Sequence[str]) -> Ints:
+        size = len(self._ids)
         packed = struct.pack(f"{len(tokens)}i", *map(self._ids.__getitem__, tokens))
+        if self._storable and len(self._ids) > size:
+            self._vet(list(islice(reversed(self._ids), len(self._ids) - size)))
         return np.frombuffer(packed, np.int32)
 
-    def encode_storable(self, tokens: Sequence[str]) -> Ints:
-        """As `encode`, but refuses what no store takes."""
-        ids = self.encode(tokens)
-        new = list(islice(reversed(self._ids), len(self._ids) - self._vetted))
-        if max(map(len, new), default=0) > MAX_TOKEN_LENGTH:
-            longest = max(new, key=len)
-            # Forget this text's words, so that another text with the same token fails too.
+    def encode_block(self, block: str) -> Ints:
+        """The unframed ids of an unwrapped block."""
+        tokenizer = self.tokenizer
+        parts: list[Ints] = [np.empty(0, np.int32)]
+        for piece in pieces(block) if tokenizer.separators else [block]:
+            ids = None
+            if tokenizer.separators and len(piece) > _WORTH_A_MEMO:
+                self._memo = self._memo or Memo(tokenizer)
+                ids = self._memo.ids(piece, self.encode)
+            parts += map(self.encode, tokenizer.split(piece)) if ids is None else [ids]
+        return np.concatenate(parts)
+
+    def _vet(self, new: list[str]) -> None:
+        check_vocabulary_size(len(self._ids))
+        if len(longest := max(new, key=len)) > MAX_TOKEN_LENGTH:
+            # Forget these words, so that another text with the same token fails too.
             for token in new:
                 del self._ids[token]
             self._ids.default_factory = count(len(self._ids) - 1).__next__
@@ -49,9 +69,6 @@ class Lexicon:
                 f"the token that starts {longest[:30]!r} has {len(longest):,} characters and the "
                 f"limit is {MAX_TOKEN_LENGTH:,}; remove it, or use --tokenizer prose or chars"
             )
-        self._vetted = len(self._ids)
-        check_vocabulary_size(self._vetted)
-        return ids
 
 
 def check_vocabulary_size(size: int) -> None:
@@ -83,11 +100,9 @@ def frame(raw: Ints, lengths: Ints | None = None) -> Ints:
     return framed
 
 
-def framed_blocks(blocks: Iterable[str], tokenizer: Tokenizer, lexicon: Lexicon) -> Iterator[Ints]:
+def framed_blocks(blocks: Iterable[str], lexicon: Lexicon) -> Iterator[Ints]:
     """The sentences of each unwrapped block."""
-    for block in blocks:
-        if encoded := [lexicon.encode_storable(tokens) for tokens in tokenizer.split(block)]:
-            yield frame(np.concatenate(encoded))
+    return (frame(lexicon.encode_block(block)) for block in blocks if block)
 
 
 def sentence_ends(framed: Ints) -> Ints:

@@ -12,7 +12,7 @@ MARKERS = (BEGIN, END, UNKNOWN)
 BREAK = "\0"
 MARKER_PATTERN = "</?s>|<unk>"
 
-_PIECE = 1 << 17
+_PIECE = 1 << 18
 _ASCII_SPACE = re.compile("[ \t\n]")
 _OTHER_SPACE = re.compile("[\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]")
 
@@ -86,7 +86,9 @@ class Whitespace(Tokenizer):
     separators = b" \t\v\f\x1c\x1d\x1e\x1f"
 
     def spaced(self, text: str) -> str:
-        return _OTHER_SPACE.sub(" ", self.normalize(text))
+        text = self.normalize(text)
+        # Every space but the ASCII one counts as unprintable, and the test is quick.
+        return text if text.isprintable() else _OTHER_SPACE.sub(" ", text)
 
     def split(self, block: str) -> Iterator[list[str]]:
         for piece in pieces(block):

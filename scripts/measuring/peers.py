@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import mean, median, quantiles
 
 import kenlm
+import nltk.lm.counter
 from nltk.collocations import BigramAssocMeasures, BigramCollocationFinder
 from nltk.lm import WittenBellInterpolated
 from nltk.lm.preprocessing import padded_everygram_pipeline
@@ -75,6 +76,7 @@ class Peers:
 
     @cached_property
     def nltk(self) -> WittenBellInterpolated:
+        nltk.lm.counter.MAX_NGRAMS = sys.maxsize  # Its default is too low for order 5.
         model = WittenBellInterpolated(self.order)
         sentences = [line.split() for line in self._small.read_text("utf-8").splitlines()]
         model.fit(*padded_everygram_pipeline(self.order, sentences))
@@ -169,8 +171,8 @@ class Peers:
     def single(self) -> None:
         model = ngramdb.load(self.small.store)
         ours = each(lambda query: model.probability(*query), self.queries)
-        nltk = self.nltk
-        peer = each(lambda query: nltk.score(*query), self.queries)
+        peer_model = self.nltk
+        peer = each(lambda query: peer_model.score(*query), self.queries)
         self.faster(8, "one probability, mean", mean(ours), mean(peer))
         self.faster(8, "one probability, median", median(ours), median(peer))
 
@@ -181,10 +183,10 @@ class Peers:
                 if (words := words + len(model.generate(seed=seed).split())) >= 1000:
                     break
 
-        nltk, words, peer = self.nltk, 0, 0.0
+        peer_model, words, peer = self.nltk, 0, 0.0
         start = ["<s>"] * (self.order - 1)
         while words < 1000 and peer < 60:  # NLTK would take too long, so its time is scaled up.
-            peer += seconds(lambda: nltk.generate(10, start, random_seed=words))  # noqa: B023
+            peer += seconds(lambda: peer_model.generate(10, start, random_seed=words))  # noqa: B023
             words += 10
         note = f" (NLTK scaled from {words})" if words < 1000 else ""
         self.faster("", "generate 1,000 words", seconds(thousand_words), peer * 1000 / words, note)
