@@ -73,11 +73,8 @@ COMMANDS = [
 
 def time_commands(text: Path) -> Iterator[str]:
     for command in COMMANDS:
-        yield duration(
-            process(
-                *NGRAMDB, *(str(text) if part == "{text}" else part for part in command)
-            ).seconds
-        )
+        arguments = [text if part == "{text}" else part for part in command]
+        yield duration(process(*NGRAMDB, *arguments).seconds)
         if command[0] == "search" and command[2] == "the * of":
             with ngramdb.Store("s.db") as store:
                 matches = max(len(store.search("the * of", None)), 1)
@@ -110,7 +107,7 @@ def ingest(label: str, *arguments: object, into: str = "s.db") -> None:
     Path("s.db").unlink(missing_ok=True)
 
 
-def inputs(shards: list[Path], running_text: list[Path], subwords: Path | None) -> None:
+def inputs(shards: list[Path], running_text: list[Path], subwords: Path | None, adds: int) -> None:
     print_header("Ingest", "Tokens stored", "Time", "Peak memory")
     one = unpacked(shards[-1:], Path("one.txt"))
     lines = one.read_text("utf-8").splitlines(keepends=True)
@@ -145,7 +142,7 @@ def inputs(shards: list[Path], running_text: list[Path], subwords: Path | None) 
         ingest("half of the shards", *parts[: len(parts) // 2], into="half.db")
         ingest("the other half into that store", *parts[len(parts) // 2 :], into="half.db")
     with ngramdb.Store("s.db") as store:
-        times = each(store.add, lines[: int(os.environ.get("ADDS", 100_000))])
+        times = each(store.add, lines[:adds])
     print(
         f"\n{len(times):,} single adds: {duration(sum(times))}; the median was "
         f"{duration(median(times[:5000]))} at first and {duration(median(times[-5000:]))} at last"
@@ -163,6 +160,7 @@ def main() -> None:
     parser.add_argument("--test", type=absolute, required=True)
     parser.add_argument("--running-text", type=absolute, nargs="+", default=[])
     parser.add_argument("--subwords", type=absolute, help="a tokenizer.json")
+    parser.add_argument("--adds", type=int, default=100_000)
     arguments = parser.parse_args()
     print(prepare())
     folder = tempfile.mkdtemp()
@@ -174,7 +172,7 @@ def main() -> None:
         if arguments.what == "commands":
             commands(arguments.shards)
         else:
-            inputs(arguments.shards, arguments.running_text, arguments.subwords)
+            inputs(arguments.shards, arguments.running_text, arguments.subwords, arguments.adds)
     finally:
         shutil.rmtree(folder)
 

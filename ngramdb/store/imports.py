@@ -20,6 +20,7 @@ from ngramdb.text.documents import Document, Reading
 from ngramdb.text.files import File
 from ngramdb.text.folders import Found
 from ngramdb.text.sentences import BOS, Lexicon
+from ngramdb.text.tokenizers import ReadyTokens
 
 MAX_IMPORTED_ROWS = 200_000_000
 
@@ -31,7 +32,7 @@ def import_files(
     stored = database.stored_settings()
     tokenizer = (stored or database.request.for_new_store()).tokenizer
     highest = stored.order if stored else database.request.order or MAX_ORDER
-    lexicon, tables, digests, rows = Lexicon(tokenizer), [], [], 0
+    lexicon, tables, digests, rows = Lexicon(ReadyTokens(other=tokenizer)), [], [], 0
     with progress("Reading", sum(entry.size for entry in found), "B") as advance:
         for path in dict.fromkeys(entry.path for entry in found):
             document = Document(File(path, advance=advance), reading)

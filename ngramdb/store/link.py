@@ -113,6 +113,13 @@ class Link(ABC):
     def size(self) -> int:
         """The store's bytes on disk."""
 
+    def suspend_keys(self, table: sa.TableClause) -> bool:
+        """Before a large load into an empty table; true if `restore_keys` must follow it."""
+        return False
+
+    def restore_keys(self, table: sa.TableClause, key_width: int) -> None:
+        raise NotImplementedError
+
     def damage(self) -> list[str]:
         """What the database's own check of its files finds."""
         return []

@@ -95,6 +95,7 @@ class PostgresLink(Link):
     def __init__(self, place: PostgresSchema) -> None:
         super().__init__(place.engine)
         self._place = place
+        self._first_load = False
         self.driver.adapters.register_dumper(np.ndarray, _BigintArray)
         self.cursor = self.driver.cursor()
         self._schema = sql.Identifier(place.schema).as_string(self.driver)
@@ -138,6 +139,7 @@ class PostgresLink(Link):
         return bool(self._tables())
 
     def prepare(self) -> None:
+        self._first_load = True
         if (encoding := self._value("SHOW server_encoding")) not in ("UTF8", "SQL_ASCII"):
             raise StoreError(f"{self._place.name} is in {encoding}; use a database in UTF8")
         if not self._value(
@@ -145,7 +147,22 @@ class PostgresLink(Link):
         ):
             self.cursor.execute(f"CREATE SCHEMA {self._schema}")
 
+    def suspend_keys(self, table: sa.TableClause) -> bool:
+        """Building an index from sorted rows is twice as quick as keeping it up row by row."""
+        if self._first_load:  # So this role owns the tables, and no reader has data to wait for.
+            # Readers take _state first, so locking it first rules out a deadlock with them.
+            self.cursor.execute(f"LOCK {schema.state.name}")
+            self.cursor.execute(f"ALTER TABLE {table.name} DROP CONSTRAINT {table.name}_pkey")
+        return self._first_load
+
+    def restore_keys(self, table: sa.TableClause, key_width: int) -> None:
+        key = ", ".join(table.c.keys()[:key_width])
+        self.cursor.execute("SET LOCAL maintenance_work_mem = '512MB'")
+        self.cursor.execute("SET LOCAL max_parallel_maintenance_workers = 0")
+        self.cursor.execute(f"ALTER TABLE {table.name} ADD PRIMARY KEY ({key})")
+
     def after_write(self, loaded: bool) -> None:
+        self._first_load = False
         if loaded:  # So that users' queries on the views are planned well at once.
             self.cursor.execute("SET default_statistics_target = 10")
             self.cursor.execute(f"ANALYZE {', '.join(self._tables())}")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngramdb.common.arrays import Ints
+from ngramdb.common.arrays import Ints, run_lengths
 from ngramdb.common.errors import StoreError, UsageError
 from ngramdb.common.feedback import log
 from ngramdb.common.outputs import PathLike
@@ -20,7 +20,6 @@ from ngramdb.store.ledger import Ledger, open_ledger
 from ngramdb.store.report import Outcome, Report
 from ngramdb.store.snapshot import Snapshot
 from ngramdb.store.sources import (
-    COUNTS,
     Source,
     all_sources,
     chunks_of,
@@ -29,7 +28,7 @@ from ngramdb.store.sources import (
     source_name,
     source_named,
 )
-from ngramdb.text.sentences import FIRST_WORD, UNK
+from ngramdb.text.sentences import BOS, FIRST_WORD, UNK
 
 
 class Erased(NamedTuple):
@@ -118,21 +117,25 @@ def erase(database: Database, secrets: Sequence[str]) -> Rows[Erased]:
     return Rows(Erased, sorted(map(Erased, matched, counts)))
 
 
-def _replace_words(ledger: Ledger, source: Source, replacements: Ints) -> None:
-    def touched(content: Ints | Table) -> bool:
-        ids = content.keys if isinstance(content, Table) else content
-        return bool((replacements[ids] != ids).any())
+def _changing(content: Ints | Table, replacements: Ints) -> Ints | Table | None:
+    """The sentences or rows that hold a replaced word."""
+    ids = content.keys if isinstance(content, Table) else content
+    replaced = replacements.take(ids) != ids
+    if not replaced.any():
+        return None
+    if isinstance(content, Table):
+        return content.select(np.logical_or.reduce(replaced, 1))
+    starts = np.flatnonzero(content == BOS)
+    return content[np.logical_or.reduceat(replaced, starts).repeat(run_lengths(starts, len(ids)))]
 
-    chunks = (chunk for chunk in chunks_of(ledger.transaction, source) if touched(chunk.content()))
+
+def _replace_words(ledger: Ledger, source: Source, replacements: Ints) -> None:
     losses = []
-    for chunk in chunks:
-        old = chunk.content()
-        new = renumbered(old, replacements)
-        ledger.count(source, new, 1)
-        if source.kind == COUNTS:
-            losses.append(chunk)  # Tables are taken back from the highest order down.
-        else:
-            ledger.count(source, old, -1)
-        ledger.rewrite(source, chunk, new)
-    for chunk in reversed(losses):
-        ledger.count(source, chunk.content(), -1)
+    for chunk in chunks_of(ledger.transaction, source):
+        content = chunk.content()
+        if (old := _changing(content, replacements)) is not None:
+            ledger.count(source, renumbered(old, replacements), 1)
+            ledger.rewrite(source, chunk, renumbered(content, replacements))
+            losses.append(old)
+    for old in reversed(losses):  # Tables are taken back from the highest order down.
+        ledger.count(source, old, -1)

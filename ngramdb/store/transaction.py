@@ -123,12 +123,16 @@ class Transaction(Snapshot):
     def apply_text(self, padded: Ints, sign: int) -> None:
         """Add or subtract framed sentences, which are followed by `order` ids of padding."""
         was_empty = not self.totals.any()
+        orders = range(2, self.order + 1) if was_empty and len(padded) > _TABLE_BATCH else []
+        unkeyed = [n for n in orders if self.link.suspend_keys(schema.grams(n, self.order))]
 
         def receive(keys: Ints, counts: Ints, adjusted: Ints) -> Bools:
             return self._apply(keys, sign * counts, sign * adjusted, was_empty)
 
         with progress("Counting", (len(padded) - self.order) * self.order, " n-grams") as advance:
             count_ngrams(padded, self.order, receive, advance)
+        for n in unkeyed:
+            self.link.restore_keys(schema.grams(n, self.order), n)
 
     def apply_table(self, table: Table) -> None:
         """Apply counts of one sign: gains from the lowest order up, losses from the top down."""

@@ -2,21 +2,22 @@
 
 import os
 import re
-from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
-from ngramdb.common.arrays import Ints
+from ngramdb.common.arrays import Bools, Ints
 from ngramdb.common.errors import InputError
 from ngramdb.common.outputs import PathLike
 from ngramdb.text.documents import Document, Reading
 from ngramdb.text.files import File, content_suffix
 from ngramdb.text.records import csv_columns, from_spreadsheet_safe
-from ngramdb.text.sentences import BOS, EOS, Lexicon
+from ngramdb.text.sentences import BOS, EOS, GAP, Lexicon
 
 MAX_COUNT = 1 << 46
+_PAGE = 1 << 15
 _NGRAM_COLUMN = ("ngram", "n-gram", "ngrams", "gram", "phrase", "word", "token", "term", "text")
 _COUNT_COLUMN = ("count", "counts", "freq", "frequency", "occurrences")
 # "1,234" and "1.234" can only be thousands, as a count is whole. "1.000" might be either.
@@ -26,71 +27,76 @@ _SPACES = re.compile("[ \t]+")
 
 
 def _count(text: str) -> int:
-    if text.isascii() and text.isdigit() and len(text) < 14:
+    """-1 if it is not a count."""
+    if len(text) < 14 and text.isdecimal():
         return int(text)
     text = text.strip()
-    if _GROUPED.fullmatch(text):
-        text = re.sub(r"\D", "", text)
-    if not (whole := _WHOLE.fullmatch(text)) or int(whole[1]) > MAX_COUNT:
-        raise InputError(
-            f"the count {text[:30]!r} is not a whole number from 0 to {MAX_COUNT:,}; "
-            "write it in plain digits, last on the line"
-        )
-    return int(whole[1])
+    whole = _WHOLE.fullmatch(re.sub(r"\D", "", text) if _GROUPED.fullmatch(text) else text)
+    return int(whole[1]) if whole and int(whole[1]) <= MAX_COUNT else -1
 
 
-def _entries(document: Document) -> Iterator[tuple[int, list[str]]]:
+class _Page(NamedTuple):
+    lines: Sequence[int]
+    ngrams: Sequence[str]
+    counts: Sequence[str]
+
+
+def _pages(document: Document) -> Iterator[_Page]:
     first_line = document.opening.lstrip().partition("\n")[0].rstrip()
     has_header = first_line.casefold().rstrip('"').endswith(_COUNT_COLUMN)
     if has_header or content_suffix(document.file.path) == ".csv":
         columns: list[tuple[str, ...]] = [_NGRAM_COLUMN, _COUNT_COLUMN]
         rows = csv_columns(document.lines(), columns, document.file.label, "add that header")
-        yield from ((line, [from_spreadsheet_safe(ngram), count]) for line, (ngram, count) in rows)
+        while page := list(islice(rows, _PAGE)):
+            ngrams = [from_spreadsheet_safe(cells[0]).replace("\n", " ") for _, cells in page]
+            yield _Page([line for line, _ in page], ngrams, [cells[1] for _, cells in page])
         return
-    for number, line in enumerate(document.lines(), 1):
-        if line := line.strip(" \t"):
-            ngram, _, count = line.rpartition("\t" if "\t" in line else " ")
-            yield number, [ngram, count]
+    lines, start = document.lines(), 1
+    while some := [line.rstrip(" \t") for line in islice(lines, _PAGE)]:
+        numbers = [number for number, line in enumerate(some, start) if line]
+        fields = [line.rpartition("\t" if "\t" in line else " ") for line in some if line]
+        yield _Page(numbers, [field[0] for field in fields], [field[2] for field in fields])
+        start += len(some)
+
+
+def _tables(page: _Page, label: str, lexicon: Lexicon, highest: int) -> Iterator[tuple[Ints, Ints]]:
+    def refuse(faulty: Bools, cause: str) -> None:
+        if faulty.any():
+            raise InputError(f"{label}, line {page.lines[int(faulty.argmax())]}: {cause}")
+
+    counts = np.array(list(map(_count, page.counts)), np.int64)
+    unread = page.counts[int(counts.argmin())][:30]
+    refuse(
+        counts < 0,
+        f"the count {unread!r} is not a whole number from 0 to {MAX_COUNT:,}; "
+        "write it in plain digits, last on the line",
+    )
+    ids = lexicon.encode_block("\n".join(page.ngrams) + "\n")
+    ends = np.flatnonzero(ids == GAP)
+    sizes = np.diff(ends, prepend=-1) - 1
+    refuse(sizes == 0, "a count with no n-gram; remove the line")
+    refuse(
+        sizes > highest,
+        f"{sizes[(sizes > highest).argmax()]} words, over the order of {highest}; "
+        "use a store of a higher order, or drop the line",
+    )
+    for order in np.unique(sizes).tolist():
+        chosen = (sizes == order) & (counts > 0)
+        keys = ids[ends[chosen, None] + np.arange(-order, 0)]
+        # Other tools pad with "<s> <s>" and "</s> </s>"; the shorter n-gram says the same.
+        padded = (keys[:, 1:2] == BOS).any(1) & (keys[:, 0] == BOS)
+        padded |= (keys[:, -2:-1] == EOS).any(1) & (keys[:, -1] == EOS)
+        crossing = np.zeros(len(sizes), bool)
+        crossing[chosen] = ((keys[:, 1:] == BOS) | (keys[:, :-1] == EOS)).any(1) & ~padded
+        refuse(crossing, "this n-gram crosses a sentence; remove those with <s> or </s> inside")
+        yield keys[~padded], counts[chosen][~padded]
 
 
 def read_counts(document: Document, lexicon: Lexicon, highest: int) -> Iterator[tuple[Ints, Ints]]:
     """Yield n-grams of one order with their counts, in no particular order."""
-    entries = _entries(document)
-    while page := list(islice(entries, 1 << 16)):
-        tokens: list[str] = []
-        orders, counts = array("q"), array("q")
-        for line, (ngram, count) in page:
-            try:
-                counts.append(_count(count))
-                if not (ngram := ngram.strip(" \t")):
-                    raise InputError("a count with no n-gram; remove the line")
-            except InputError as error:
-                raise InputError(f"{document.file.label}, line {line}: {error}") from error
-            words = _SPACES.split(ngram) if "  " in ngram or "\t" in ngram else ngram.split(" ")
-            if len(words) > highest:
-                raise InputError(
-                    f"{document.file.label}, line {line}: {len(words)} words, over the order of "
-                    f"{highest}; use a store of a higher order, or drop the line"
-                )
-            orders.append(len(words))
-            tokens += words
-        normal = {token: lexicon.tokenizer.ready(token) or token for token in set(tokens)}
-        ids = lexicon.encode(list(map(normal.__getitem__, tokens)))
-        sizes = np.array(orders)
-        starts = sizes.cumsum() - sizes
-        for order in np.unique(sizes).tolist():
-            rows = ((sizes == order) & (np.array(counts) > 0)).nonzero()[0]
-            keys = ids[starts[rows, None] + np.arange(order)]
-            # Other tools pad with "<s> <s>" and "</s> </s>"; the shorter n-gram says the same.
-            padded = (keys[:, 1:2] == BOS).any(1) & (keys[:, 0] == BOS)
-            padded |= (keys[:, -2:-1] == EOS).any(1) & (keys[:, -1] == EOS)
-            crossing = ((keys[:, 1:] == BOS) | (keys[:, :-1] == EOS)).any(1) & ~padded
-            if crossing.any():
-                raise InputError(
-                    f"{document.file.label}, line {page[rows[crossing.argmax()]][0]}: this n-gram "
-                    "crosses a sentence boundary; remove those with <s> or </s> inside"
-                )
-            yield keys[~padded], np.array(counts)[rows[~padded]]
+    for page in _pages(document):
+        if page.lines:
+            yield from _tables(page, document.file.label, lexicon, highest)
 
 
 def read_word_list(path: PathLike) -> list[str]:

@@ -110,6 +110,17 @@ class Verbatim(Tokenizer):
             yield list(filter(None, text.split(" ")))
 
 
+@dataclass(frozen=True)
+class ReadyTokens(Verbatim):
+    """Tokens that were split elsewhere and joined by spaces, normalised for another tokenizer."""
+
+    other: Tokenizer = field(default_factory=Verbatim)
+
+    def split(self, block: str) -> Iterator[list[str]]:
+        for tokens in super().split(block):
+            yield [self.other.ready(token) or token for token in tokens]
+
+
 class Chars(Tokenizer):
     name = "chars"
     whole_words = False
