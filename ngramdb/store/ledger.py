@@ -157,7 +157,7 @@ class Ledger:
 
     def _write_chunks(self) -> None:
         chunks, size, self._chunks, self._buffered = self._chunks, self._buffered, [], 0
-        self.transaction.write_behind(size // 8, partial(_insert_chunks, chunks))
+        self.transaction.write_behind(len(chunks) + size // 8, partial(_insert_chunks, chunks))
 
     def _count_text(self) -> None:
         for sign in (1, -1):
