@@ -68,7 +68,7 @@ def explain(sentence: str, steps: bool, style: str | None, **given: Any) -> None
         explanation.steps if steps else explanation.tokens, style, caption(model, given["base"])
     )
     if chosen_format(style) == "table":
-        write_lines(["", *explanation.summary()])
+        write_lines(explanation.summary())
     else:
         for line in explanation.summary():
             log.info("%s", line)

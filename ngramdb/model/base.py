@@ -35,6 +35,8 @@ BATCH_CHARACTERS = 1 << 23
 
 
 class LanguageModel(ABC):
+    """What every model has, whether live, frozen or mixed."""
+
     @property
     @abstractmethod
     def order(self) -> int: ...

@@ -69,7 +69,7 @@ class Explanation:
         return [", ".join(shown), *self.notes]
 
     def __repr__(self) -> str:
-        return "\n".join([str(self.tokens), "", *self.summary()])
+        return "\n".join([str(self.tokens), *self.summary()])
 
     def _repr_html_(self) -> str:
         lines = (f"<p>{html.escape(line)}</p>" for line in self.summary())
