@@ -10,7 +10,10 @@ def main() -> None:
     # Nothing here multiplies matrices, and nothing that imports make is ever garbage.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()
-    from ngramdb.cli import run
+    try:
+        from ngramdb.cli import run
+    except KeyboardInterrupt:
+        sys.exit(130)
 
     gc.freeze()
     gc.set_threshold(100_000)

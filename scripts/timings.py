@@ -1,4 +1,4 @@
-"""Time every command as a whole process at several sizes, and ingest on awkward inputs.
+"""Measure ngramdb alone: each command at several sizes, awkward inputs, pruning and servers.
 
 Give pre-tokenised shards of equal size: the first is the small store, and all make the large one.
 """
@@ -10,6 +10,7 @@ import random
 import shutil
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -149,18 +150,57 @@ def inputs(shards: list[Path], running_text: list[Path], subwords: Path | None, 
     )
 
 
+def pruning(shard: Path, test: list[str]) -> None:
+    print_header("Smoothing", "Order", "Thresholds", "N-grams", "By count", "By entropy")
+    with ngramdb.Store("s.db", 5) as store:
+        store.ingest(shard)
+        for name in ("kneser-ney", "katz"):
+            for order, counts in [(3, [0, 0, 1]), (3, [0, 1, 1]), (5, [0, 1, 1]), (5, [0, 5, 5])]:
+                model = store.model(name, order)
+                size = sum(model.compile("counts.lm", prune=counts))
+                model.compile("entropy.lm", max_ngrams=size)
+                found = (
+                    ngramdb.load(path).perplexity(test) for path in ("counts.lm", "entropy.lm")
+                )
+                print_row(name, order, counts, f"{size:,}", *(f"{value:.1f}" for value in found))
+
+
+def servers(shard: Path, test: list[str], url: str) -> None:
+    print_header("Route", "Order", "Ingest", "Score the test text", "Size", "Perplexity")
+    text = unpacked([shard], Path("text.txt"))
+    for order in (3, 5):
+        schema = f"{'&' if '?' in url else '?'}schema=order{order}"
+        routes = {
+            "SQLite": [f"{order}.db"],
+            "PostgreSQL": [url + schema],
+            "Spark into SQLite": [f"spark{order}.db", "--spark", "local[2]"],
+        }
+        for route, (location, *options) in routes.items():
+            run = process(*NGRAMDB, "ingest", location, text, "--order", order, *options)
+            with ngramdb.Store(location) as store:
+                scoring = seconds(partial(store.model().log_probabilities, test), 2)
+                figures = (
+                    f"{store.info().bytes / 1e6:.0f} MB",
+                    f"{store.model().perplexity(test):.4f}",
+                )
+            print_row(route, order, duration(run.seconds), duration(scoring), *figures)
+
+
 def main() -> None:
     def absolute(path: str) -> Path:
         return Path(path).resolve()
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["commands", "inputs"])
+    parser.add_argument("what", choices=["commands", "inputs", "pruning", "servers"])
     parser.add_argument("shards", type=absolute, nargs="+")
     parser.add_argument("--dev", type=absolute, required=True)
     parser.add_argument("--test", type=absolute, required=True)
     parser.add_argument("--running-text", type=absolute, nargs="+", default=[])
     parser.add_argument("--subwords", type=absolute, help="a tokenizer.json")
     parser.add_argument("--adds", type=int, default=100_000)
+    parser.add_argument(
+        "--postgres", metavar="URL", help="a database with no stores, for `servers`"
+    )
     arguments = parser.parse_args()
     print(prepare())
     folder = tempfile.mkdtemp()
@@ -171,6 +211,10 @@ def main() -> None:
         Path("test.jsonl").write_text("".join(json.dumps({"text": line}) + "\n" for line in lines))
         if arguments.what == "commands":
             commands(arguments.shards)
+        elif arguments.what == "pruning":
+            pruning(arguments.shards[0], lines)
+        elif arguments.what == "servers":
+            servers(arguments.shards[0], lines, arguments.postgres)
         else:
             inputs(arguments.shards, arguments.running_text, arguments.subwords, arguments.adds)
     finally:

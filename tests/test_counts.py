@@ -54,6 +54,7 @@ def test_the_textbook_example_through_the_textbook_class():
     model.train("the cat sat on the mat")
     assert model.ngram_counts.get(("the", "cat"), 0) == 1
     assert model.ngram_counts.get(("cat", "the"), 0) == 0
+    assert model.ngram_counts["the cat"] == model.ngram_counts[["the", "cat"]] == 1
     assert (model.context_counts[("the",)], model.context_counts[("<s>",)]) == (2, 1)
     assert (len(model.ngram_counts), len(model.context_counts)) == (7, 6)
     assert model.probability("cat", ("the",)) == 0.5

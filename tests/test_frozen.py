@@ -141,6 +141,12 @@ def test_what_arpa_cannot_express_is_refused(store, name):
     assert not list(Path().iterdir())
 
 
+def test_exported_scores_are_not_taken_for_probabilities(store):
+    store.model("stupid-backoff").export_arpa("m.arpa")
+    with pytest.raises(UsageError, match="no perplexity"):
+        load("m.arpa").perplexity("a0 b1")
+
+
 def test_a_token_with_a_space_cannot_be_exported():
     store = Store()
     store.add([["New York", "city"]])
@@ -162,6 +168,8 @@ def test_an_export_never_overwrites_a_store_or_an_input(cli, write):
     cli("compile", "s.db", "a.txt", fails="also an input")
     cli("export", "m.arpa.gz", "m.arpa.gz", fails="also an input")
     cli("filter", "s.db", "a.txt", "--max", 9, "-o", "a.txt", fails="also an input")
+    cli("mix", "m.arpa.gz", "s.db", "other.db", fails="OUT comes first")
+    cli("export", "s.db", "-", fails="not to standard output")
     assert Path("a.txt").read_text() == "red fox"
 
 

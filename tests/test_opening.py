@@ -9,14 +9,18 @@ from pathlib import Path
 
 import pytest
 from alembic.script import ScriptDirectory
-from reference import views_of
+from reference import Reference, views_of
 
 import ngramdb
 from ngramdb import MissingStoreError, Store, StoreError
 from ngramdb.store import migrate
 
 FIXTURES = Path(__file__).parent / "fixtures"
-GOLDEN = 0
+FIXTURE_TAIL = [["red", "fox"], ["red", "hen"], ["a", "blue", "jay"]]
+# The log probability of "the red fox ran" in the fixtures, from the dictionary model.
+GOLDEN = Reference(
+    [["the", "red", f"w{at}"] for at in range(20)] + FIXTURE_TAIL, 3
+).log_probability("kneser-ney", ["the", "red", "fox", "ran"])
 
 
 def files():

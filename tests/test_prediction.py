@@ -66,6 +66,10 @@ def test_a_mixture_sums_to_one_and_predicts_exactly(first, second, context, name
     assert mixture.sentence_log_probability(tokens[1:-1]) == pytest.approx(stepwise)
 
 
+def test_a_prefix_may_end_in_a_curly_apostrophe(make):
+    assert make("I don’t", tokenizer="prose").model().predict("I", "don’")[0].word == "don't"
+
+
 def test_a_compiled_base_mixes_with_a_personal_store_that_starts_empty():
     sentences, base, personal = zipfian(500), Store(), Store()
     base.add(sentences)

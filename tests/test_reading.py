@@ -74,6 +74,7 @@ def test_zstd_is_read():
         ("a.csv", "id,body\n1,a\n", "no header names 'text'.*--field"),
         ("a.csv", "id,text\n1,a\n2,a, b\n", "a.csv, line 3: 3 cells"),
         ("a.csv", 'id,text\n1,"a\n2,b\n', "a.csv, line 2: unexpected end"),
+        ("a.dat", bytes(range(1, 256)), "a.dat, line 1: binary"),
         ("a.txt", "a " + "x" * 70_000, "a.txt: the token.*limit"),
     ],
 )
@@ -86,6 +87,9 @@ def test_a_bad_file_is_named_with_place_and_cause_and_leaves_nothing(write, name
 def test_options_say_how_to_read(write):
     assert ingested(write("a.txt", "café".encode("cp1252")), encoding="cp1252").count("café") == 1
     assert ingested(write("a.csv", "id,body\n1,fox\n"), field="body").count("fox") == 1
+    assert ingested(write("a.dat", "id,body\n1,fox\n"), field="body").count("fox") == 1
+    late = write("a.tsv", "text\n" + "red\n" * 1500 + '"say ""hi"""\ntext\n')
+    assert ingested(late).count('say "hi"') == ingested(late).count("text") == 1
     assert ingested(write("b.csv", "a,b c\n"), input_format="text").count("a,b") == 1
 
 
@@ -106,6 +110,7 @@ def test_a_folder_is_walked_in_order_without_hidden_files_or_the_store(write, ca
         write(f"books/{name}", f"the {name}")
     write("books/photo.jpg", b"\xff\xd8\xff\0")
     Path("books/a/loop").symlink_to("..")
+    Path("books/knot").symlink_to("knot")
     with Store("books/s.db") as store:
         store.add("red fox")
         planned = store.ingest("books", exclude=["old"], dry_run=True)
@@ -206,6 +211,8 @@ def test_a_subword_tokenizer_is_embedded_in_the_store(make, write):
         assert store.info().sentences == 1
         model = store.model("mle")
         assert model.generate() == "red foxes"
+        assert store.search("red foxes *", markers=True) == [("red fox ##es </s>", 1)]
+        assert store.search("fox ##es") == [("fox ##es", 1)]
         assert model.probability("##es", "red fox") == 1
     with pytest.raises(InputError, match="not a Hugging Face"):
         Store(tokenizer=write("bad.json", json.dumps({"a": 1})))

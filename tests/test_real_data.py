@@ -42,7 +42,7 @@ def test_a_second_shard_goes_in_and_comes_out(make, data):
     assert store.check().ok
 
 
-def test_count_pruning_gives_kenlms_model_and_entropy_pruning_a_better_one(books, data):
+def test_count_pruning_gives_kenlms_model(books, data):
     sizes = books.model(order=3).export_arpa("counts.arpa", prune=[0, 0, 1])
     assert sizes == [91_620, 1_039_228, 490_202]
     assert_figures(load("counts.arpa"), data, 219.1621, 177.0186)

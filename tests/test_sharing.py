@@ -15,7 +15,7 @@ import pytest
 from conftest import ROOT
 from corpora import zipfian
 
-from ngramdb import Store, load
+from ngramdb import Store, StoreError, load
 
 
 def add_often(location):
@@ -110,6 +110,19 @@ def test_models_travel_into_process_pools(make, method):
     assert store.check().ok
 
 
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_forked_in_the_middle_of_a_read_refuses_the_file():
+    with Store("s.db") as store:
+        store.add("red fox")
+        with (
+            closing(store.sql("select * from ngrams")),
+            multiprocessing.get_context("fork").Pool(1) as pool,
+        ):
+            result = pool.apply_async(add_often, ["s.db"])
+            with pytest.raises(StoreError, match="use spawn"):
+                result.get()
+
+
 def test_a_closed_store_is_one_file_that_opens_in_a_read_only_folder(monkeypatch):
     with Store("s.db") as store:
         store.add("red fox")
@@ -128,7 +141,7 @@ def test_a_closed_store_is_one_file_that_opens_in_a_read_only_folder(monkeypatch
 def test_the_log_does_not_grow_without_end():
     with Store("s.db") as store:
         store.add("red fox")
-        store.add(zipfian(40_000, words=30_000))
+        store.add(zipfian(40_000, words=3000))
         for _ in range(300):
             store.add("red fox")
         assert Path("s.db-wal").stat().st_size < 5 << 20

@@ -2,6 +2,7 @@
 
 import gzip
 import sqlite3
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from reference import views_of
 
-from ngramdb import IngestError, Store, StoreError, UsageError
+from ngramdb import IngestError, InputError, Store, StoreError, UsageError
 
 
 def actions(report):
@@ -71,12 +72,34 @@ def test_a_large_file_that_grew_reports_its_new_part_only(make, write):
     assert (store.count("f"), store.count("fox"), store.check().ok) == (0, 1, True)
 
 
-def test_growth_does_not_bring_an_erased_word_back(make, write):
+@pytest.mark.parametrize("counts_only", [False, True])
+def test_growth_does_not_bring_an_erased_word_back(write, counts_only):
+    with Store("first.db") as first:
+        first.ingest(write("log.txt", "a hunter2\nmy hunter2 is"))
+        first.erase("hunter2")
+        first.backup("s.db", counts_only=counts_only)
+    with Store("s.db") as store, Store() as fresh:
+        store.ingest(write("log.txt", "a hunter2\nmy hunter2 is long\nmy fox\n"))
+        fresh.add("a <unk>\nmy <unk> is long\nmy fox")
+        assert views_of(store) == views_of(fresh)
+    assert b"hunter2" not in Path("s.db").read_bytes()
+
+
+def test_a_log_that_grew_and_was_renamed_adds_its_new_part(make, write):
     store = make()
-    store.ingest(write("log.txt", "my hunter2\n"))
-    store.erase("hunter2")
-    store.ingest(write("log.txt", "my hunter2\nmy fox\n"))
-    assert views_of(store) == views_of(make("my <unk>\nmy fox"))
+    store.ingest(write("app.log", "red fox\nred"))
+    Path("app.log").unlink()
+    assert actions(store.ingest(write("app.log.1", "red fox\nred hen\n"))) == [
+        ("app.log.1", "grown")
+    ]
+    assert views_of(store) == views_of(make("red fox\nred hen"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_utf8_does_not_look_vanished(make, write):
+    store = make()
+    store.ingest(write("caf\udce9.txt", "red fox"))
+    assert actions(store.ingest(write("copy.txt", "red fox"))) == [("copy.txt", "added")]
 
 
 @pytest.mark.parametrize(("option", "foxes"), [("replace", 0), ("keep_both", 1)])
@@ -99,6 +122,8 @@ def test_a_file_read_with_the_wrong_option_can_be_replaced(make, write):
     store.ingest(path)
     store.ingest(path, field="title", replace=True)
     assert views_of(store) == views_of(make("blue jay"))
+    store.ingest(write("a.jsonl", '{"text": "red fox", "title": "blue tit"}'), replace=True)
+    assert views_of(store) == views_of(make("blue tit"))
 
 
 def test_standard_input_always_counts(cli):
@@ -154,6 +179,10 @@ def test_erased_bytes_are_in_neither_the_file_nor_its_log():
         assert reader.count("my <unk> is") == 1
 
 
+def test_erase_takes_a_combining_mark_as_part_of_a_word(make):
+    assert make("राम रामायण").erase("राम") == [("राम", 1)]
+
+
 def test_a_character_store_refuses_erase(make):
     with pytest.raises(StoreError, match="many tokens"):
         make("secret", tokenizer="chars").erase("s")
@@ -190,6 +219,41 @@ def test_merge_counts_a_shared_file_once_and_refuses_disagreement(make, write):
     ]:
         with pytest.raises(UsageError, match=message):
             out.merge(other)
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_merge_follows_a_moved_file_and_undoes_no_erasure(make, write, direction):
+    old, new, out = make(), make(), make()
+    old.ingest(write("a.txt", "my hunter2"))
+    new.ingest(Path("a.txt").rename("b.txt"))
+    new.erase("hunter2")
+    out.merge(*[old, new][::direction])
+    assert views_of(out) == views_of(make("my <unk>"))
+    assert out.check().ok
+
+
+def test_a_failed_merge_leaves_nothing_and_can_be_run_again(write):
+    left, right = Store(), Store()
+    left.ingest(write("a.txt", "red fox"))
+    right.ingest(write("a.txt", "red hen"))
+    right.ingest(write("a.txt", "red jay"), keep_both=True)
+    with Store("out.db") as out:
+        with pytest.raises(InputError, match="--keep-both"):
+            out.merge(left, right)
+        assert not list(Path().glob("*out.db*"))
+        out.merge(left, right, keep_both=True)
+        assert (out.count("red"), len(out.sources()), out.check().ok) == (3, 3, True)
+
+
+def test_a_copy_is_as_private_as_its_store_and_never_meets_a_stale_log(write):
+    with Store("s.db") as store:
+        store.add("red fox")
+        Path("s.db").chmod(0o600)
+        store.backup("copy.db")
+        assert Path("copy.db").stat().st_mode == Path("s.db").stat().st_mode
+        write("crashed.db-wal", "old pages")
+        with pytest.raises(StoreError, match="left from another store"):
+            store.backup("crashed.db")
 
 
 def test_counts_only_stores_merge(make):

@@ -51,6 +51,9 @@ def test_a_job_counts_as_a_local_ingest_and_never_twice(spark, make, monkeypatch
     assert ngramdb.spark.ingest(frame(spark, LINES[:1999:-1]), store)[0].action == "unchanged"
     assert views_of(store) == views_of(make(SENTENCES))
     assert store.check().ok
+    bare = make("red fox", counts_only=True)
+    ngramdb.spark.ingest(frame(spark, LINES[:50]), bare)
+    assert views_of(bare) == views_of(make([["red", "fox"], *SENTENCES[:50]]))
     store.remove("first")
     assert views_of(store) == views_of(make(SENTENCES[2000:]))
 

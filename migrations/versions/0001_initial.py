@@ -11,6 +11,9 @@ down_revision = None
 TEXT = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 # Only a key declared INTEGER becomes SQLite's rowid, and there it has 64 bits.
 BIG = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+# A joined word can be searched for by index, but each join slows count(*), which browsers such as
+# Datasette run on opening a view. Three words leave few rows to filter.
+JOINED_WORDS = 3
 
 
 def upgrade() -> None:
@@ -112,13 +115,19 @@ def same_start(alias: str, n: int) -> str:
     return " AND ".join(f"{alias}.{column} = g.{column}" for column in ids(n))
 
 
+def word(place: int) -> str:
+    if place <= JOINED_WORDS:
+        return f"v{place}.word"
+    return f"(SELECT word FROM _words WHERE id = g.w{place})"
+
+
 def words(n: int) -> str:
-    return ", ".join(f"v{place}.word AS word{place}" for place in range(1, n + 1))
+    return ", ".join(f"{word(place)} AS word{place}" for place in range(1, n + 1))
 
 
 def grams_with_words(n: int) -> str:
-    joins = (f"JOIN _words v{at} ON v{at}.id = g.w{at}" for at in range(1, n + 1))
-    return f"_grams_{n} g {' '.join(joins)}"
+    places = range(1, min(n, JOINED_WORDS) + 1)
+    return f"_grams_{n} g " + " ".join(f"JOIN _words v{at} ON v{at}.id = g.w{at}" for at in places)
 
 
 def over_followers(n: int, stored: str, aggregate: str) -> str:
@@ -161,7 +170,7 @@ def create_context_view(n: int) -> None:
 def create_overviews(order: int) -> None:
     selects = []
     for n in range(1, order + 1):
-        joined = " || ' ' || ".join(f"v{place}.word" for place in range(1, n + 1))
+        joined = " || ' ' || ".join(map(word, range(1, n + 1)))
         selects.append(
             f"SELECT {n} AS n, {joined} AS ngram, g.count AS count FROM {grams_with_words(n)}"
         )

@@ -60,7 +60,10 @@ def _fonts_for(labels: Iterable[str]) -> list[str]:
 
 @contextmanager
 def _axes(
-    path: PathLike | None, labels: Iterable[str], size: tuple[float, float] = (7, 4.5)
+    path: PathLike | None,
+    labels: Iterable[str],
+    size: tuple[float, float] = (7, 4.5),
+    panels: int = 1,
 ) -> Iterator[Any]:
     if path is not None and Path(path).suffix.lower() not in _FORMATS:
         raise UsageError(f"cannot tell the format of {path}; end its name in .png or .svg")
@@ -78,7 +81,7 @@ def _axes(
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # Said once above, instead of for each glyph.
         figure = Figure(size, dpi=130, layout="constrained")
-        yield figure.subplots()
+        yield figure.subplots(1, panels, sharey=True)
         if path is not None:
             with whole_file(path) as draft:
                 figure.savefig(draft)
@@ -154,15 +157,20 @@ def surprisal(tokens: Sequence[ExplainedToken], title: str, path: PathLike | Non
 
 def perplexities(rows: Sequence[Comparison], path: PathLike | None) -> "Figure":
     names = list(dict.fromkeys(row.smoothing for row in rows))
-    with _axes(path, names, (8, 4.5)) as axes:
-        for name, marker in zip(names, "os^vDPX*" * len(names), strict=False):
-            own = [row for row in rows if row.smoothing == name and np.isfinite(row.perplexity)]
-            points = [row.order for row in own], [row.perplexity for row in own]
-            axes.plot(*points, marker=marker, label=_label(name) + ("" if own else " (infinite)"))
-        axes.set_yscale("log", base=2)
-        _plain_log_ticks(axes.yaxis)
-        axes.set_xticks(sorted({row.order for row in rows}))
-        axes.set(xlabel="order", ylabel="perplexity", title="Perplexity by order and smoother")
-        axes.figure.legend(loc="outside right center", frameon=False)
-    figure: Figure = axes.figure
+    # Smoothers differ most in what they give to <unk>, so known words get a panel of their own.
+    with _axes(path, names, (10, 4), panels=2) as panels:
+        for axes, column, title in zip(panels, (2, 3), ("All tokens", "Known words"), strict=True):
+            for name, marker in zip(names, "os^vDPX*" * len(names), strict=False):
+                values = np.array(
+                    [(r.order, r[column]) for r in rows if r.smoothing == name], float
+                )
+                values = values[np.isfinite(values[:, 1])]
+                label = _label(name) + ("" if len(values) else " (infinite)")
+                axes.plot(*values.T, marker=marker, label=label)
+            axes.set_yscale("log", base=2)
+            _plain_log_ticks(axes.yaxis)
+            axes.set(xlabel="order", title=title, xticks=sorted({row.order for row in rows}))
+        panels[0].set_ylabel("perplexity")
+        figure: Figure = panels[0].figure
+        figure.legend(handles=panels[0].lines, loc="outside right center", frameon=False)
     return figure

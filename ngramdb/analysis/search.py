@@ -9,10 +9,12 @@ from ngramdb.store.ranking import matching_ngrams
 from ngramdb.store.snapshot import Snapshot
 from ngramdb.text.arguments import Tokens, as_phrase
 from ngramdb.text.records import check_text
+from ngramdb.text.subwords import Subwords
 from ngramdb.text.tokenizers import Chars, Tokenizer
 
 _WILDCARDS = re.compile(r"(?<!\\)\*+")
 _WILDCARD = re.compile(r"(?<!\\)\*")
+_WILD_WORD = re.compile(r"(\S*(?<!\\)\*\S*)")
 
 
 class Match(NamedTuple):
@@ -35,7 +37,17 @@ def parse_pattern(pattern: Tokens, tokenizer: Tokenizer) -> list[list[str]]:
         for part in _WILDCARD.split(check_text(pattern)):
             tokens += [*([char] for char in tokenizer.tokens(part.replace("\\*", "*"))), ["", ""]]
         return tokens[:-1]
-    for piece in filter(None, re.split("[ \t\n]", pattern)):
+    pieces = list(filter(None, re.split("[ \t\n]", pattern)))
+    if isinstance(tokenizer, Subwords) and not tokenizer.spelled_as_tokens(pieces):
+        # Typed text: its spaces belong to the tokens, so each run is tokenised whole.
+        for at, run in enumerate(_WILD_WORD.split(check_text(pattern))):
+            if at % 2:
+                start, *rest = _literals(run, tokenizer)
+                tokens.append([tokenizer.prefix(start), *rest])
+            else:
+                tokens += ([token] for token in tokenizer.tokens(run.rstrip().replace("\\*", "*")))
+        return tokens
+    for piece in pieces:
         if _WILDCARDS.search(piece):
             tokens.append(_literals(piece, tokenizer))
         else:

@@ -94,7 +94,8 @@ class Inspection:
     ) -> Rows[association.Collocation]:
         """The pairs of words that attract each other most, overall or with `word` in them."""
         _check_listing(limit, min_count)
-        token = None if word is None else as_word(word, self.database.settings.tokenizer)
+        tokenizer, remedy = self.database.settings.tokenizer, "for a phrase, use `search`"
+        token = None if word is None else as_word(word, tokenizer, remedy)
         with self.database.read() as snapshot:
             return association.collocations(snapshot, token, measure, min_count, limit)
 

@@ -49,6 +49,14 @@ class Exportable(LanguageModel):
     def input_paths(self) -> list[str]:
         """The files that it was made from."""
 
+    def explain(
+        self, sentence: Tokens, *, base: float = math.e, bos: bool = True, eos: bool = True
+    ) -> Explanation:
+        """The counts and arithmetic behind each token's probability."""
+        if not isinstance(self, LiveModel):
+            raise UsageError("explain shows counts, which only a store has; give it the store")
+        return explain(self, sentence, base, bos, eos)
+
     def export_arpa(
         self,
         path: PathLike,
@@ -78,8 +86,8 @@ class Exportable(LanguageModel):
         max_ngrams: int | None = None,
     ) -> list[int]:
         """Write a memory-mapped snapshot for `load`. Pruned, and answering, as `export_arpa`."""
-        if os.fspath(path).endswith(COMPRESSED):
-            raise UsageError(f"a compiled model is never compressed; drop the suffix of {path}")
+        if os.fspath(path).endswith((*COMPRESSED, ".arpa")):
+            raise UsageError(f"a compiled model is neither ARPA nor compressed; end {path} in .lm")
         kernels()  # If Numba is missing, say so before the work.
         return self._write(write_compiled, path, Pruning(prune, entropy, max_ngrams))
 
@@ -107,12 +115,6 @@ class Model(LiveModel, Exportable):
 
     def input_paths(self) -> list[str]:
         return source_paths(self.database)
-
-    def explain(
-        self, sentence: Tokens, *, base: float = math.e, bos: bool = True, eos: bool = True
-    ) -> Explanation:
-        """The counts and arithmetic behind each token's probability."""
-        return explain(self, sentence, base, bos, eos)
 
     def plot_surprisal(self, sentence: Tokens, path: PathLike | None = None) -> "Figure":
         """A bar for each token's surprisal in bits."""

@@ -8,7 +8,7 @@ from ngramdb.api.store import Store
 from ngramdb.model.recipes import Recipe
 from ngramdb.store.pool import Location
 from ngramdb.store.ranking import matching_ngrams
-from ngramdb.text.arguments import Text
+from ngramdb.text.arguments import Text, Tokens
 from ngramdb.text.tokenizers import BEGIN, END
 
 Key = tuple[str, ...]
@@ -22,12 +22,9 @@ class Counts(Mapping[Key, int]):
         self._size = size
         self._never_last = never_last
 
-    def __getitem__(self, key: Key) -> int:
-        if (
-            not isinstance(key, tuple)
-            or len(key) > self._store.order
-            or self._never_last in key[-1:]
-        ):
+    def __getitem__(self, key: Key | Tokens) -> int:
+        key = tuple(self._store.tokenize(key) if isinstance(key, str) else key)
+        if len(key) > self._store.order or self._never_last in key[-1:]:
             raise KeyError(key)
         with self._store.database.read() as snapshot:
             total = int(snapshot.totals[0, 0, 1])
@@ -58,7 +55,12 @@ class NgramLanguageModel(Model):
     """An n-gram model, by default maximum likelihood and in memory; `path` keeps it."""
 
     def __init__(
-        self, n: int | None = None, path: Location = None, smoothing: str = "mle", **parameters: Any
+        self,
+        n: int | None = None,
+        *,
+        path: Location = None,
+        smoothing: str = "mle",
+        **parameters: Any,
     ) -> None:
         self.store = Store(path, n)
         super().__init__(self.store.database, Recipe(smoothing, None, parameters))

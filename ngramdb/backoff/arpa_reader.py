@@ -9,7 +9,7 @@ import numpy as np
 
 from ngramdb.backoff.layout import empty_table, entries, unigram_table
 from ngramdb.backoff.tables import Tables, kernels, spelled, word_table
-from ngramdb.backoff.trie import Header, key_of, slices
+from ngramdb.backoff.trie import NOT_NORMALISED, Header, key_of, slices
 from ngramdb.common.arrays import Ints
 from ngramdb.common.errors import InputError
 from ngramdb.common.threads import read_ahead, threaded_map, usable_cores
@@ -75,6 +75,7 @@ class _Cursor:
 
 def read_arpa(path: str, tokenizer: Tokenizer, encoding: str | None = None) -> Tables:
     cursor = _Cursor(path, encoding)
+    normalised = not (cursor.has_more() and cursor.block.startswith(NOT_NORMALISED))
     declared, line = _read_header(cursor)
     sections: list[_Rows] = []
     for n, size in enumerate(declared, 1):
@@ -95,7 +96,7 @@ def read_arpa(path: str, tokenizer: Tokenizer, encoding: str | None = None) -> T
             )
     _expect(cursor, line, "\\end\\")
     orders = _hashed(sections)
-    header = Header(tokenizer, "arpa", True, {"read_from": path})
+    header = Header(tokenizer, "arpa", normalised, {"read_from": path})
     sizes = [len(words), *declared[1:]]
     return Tables(header, sizes, spelled(words), table, orders, closed=False)
 

@@ -4,14 +4,14 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ngramdb.backoff.trie import LOWEST_LOG, Trie, slices
+from ngramdb.backoff.trie import LOWEST_LOG, NOT_NORMALISED, Trie, slices
 from ngramdb.common.arrays import Bytes, Floats, Ints
 from ngramdb.common.feedback import progress
 from ngramdb.common.threads import threaded_map, usable_cores
 from ngramdb.text.lines import Pieces, require_unspaced
 
 _LINES = 1 << 14
-_WHOLE_PARTS = 100
+_WHOLE_PARTS = 101
 _HEADS = [f"{sign}{whole}." for sign in ("", "-") for whole in range(_WHOLE_PARTS)]
 # A number is three pieces: sign and whole part, three decimals, and three more with what follows.
 _DECIMALS = [f"{digits:03}{after}" for after in ("", "\t", "\n") for digits in range(1000)]
@@ -41,6 +41,8 @@ def write_arpa(trie: Trie, stream: BinaryIO) -> None:
 
     sizes = [len(layer.keys) for layer in trie.layers]
     header = "".join(f"ngram {n}={size}\n" for n, size in enumerate(sizes, 1))
+    if not trie.header.normalised:
+        stream.write(NOT_NORMALISED + b"\n")
     stream.write(f"\\data\\\n{header}".encode())
     with progress("Writing", sum(sizes), " n-grams") as advance:
         for n, rows in enumerate(sizes, 1):

@@ -15,7 +15,9 @@ from ngramdb.common.arrays import Bools, Floats, Ints
 from ngramdb.text.tokenizers import Tokenizer
 
 WORD_MASK = 0xFFFFFFFF
-LOWEST_LOG = -99.0
+LOWEST_LOG = -100.0
+# Opens an ARPA file of scores. ARPA has no way to say that, but readers skip a comment.
+NOT_NORMALISED = b"# These are stupid-backoff scores, not probabilities."
 _STEP = 1 << 20
 
 

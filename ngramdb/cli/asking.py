@@ -5,7 +5,7 @@ from typing import Any
 import click
 import numpy as np
 
-from ngramdb.api import Model, UsageError
+from ngramdb.api import UsageError
 from ngramdb.cli import options
 from ngramdb.cli.options import caption, open_files, open_model, open_store, taken
 from ngramdb.cli.output import chosen_format, show_record, show_rows, write_lines
@@ -61,8 +61,6 @@ def perplexity(style: str | None, **given: Any) -> None:
 def explain(sentence: str, steps: bool, style: str | None, **given: Any) -> None:
     """Show the counts and arithmetic behind a sentence's score."""
     model = open_model(given)
-    if not isinstance(model, Model):
-        raise UsageError("explain shows counts, which a frozen model lacks; give it the store")
     explanation = model.explain(sentence, **given)
     show_rows(
         explanation.steps if steps else explanation.tokens, style, caption(model, given["base"])

@@ -48,9 +48,7 @@ def score(score_field: str, style: str | None, **given: Any) -> None:
         fragments = options.taken(given, "bos", "eos")
         write_lines(_sound(score_lines(model, files, score_field, **fragments)))
         return
-    items, ahead = tee(
-        chain.from_iterable(each.items(model.tokenizer) for each in files.documents())
-    )
+    items, ahead = tee(chain.from_iterable(each.records() for each in files.documents()))
     power = math.log(given["base"]) if given["base"] > 1 else 1
     rows = (
         (
@@ -99,6 +97,8 @@ def filter_(
             "highest": math.inf if highest is None else highest,
         }
         counts = filter_lines(model, files, keep, writer(rest) if rest else None, **bounds, **given)
+    if counts.malformed and not counts.kept + counts.dropped:
+        raise InputError(f"all {counts.malformed:,} records are malformed; check --field")
     log.info(
         "%s", ", ".join(f"{number:,} {verdict}" for verdict, number in counts._asdict().items())
     )

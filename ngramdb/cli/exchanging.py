@@ -1,5 +1,6 @@
 """Commands that write and read other tools' files."""
 
+import os
 from typing import Any
 
 import click
@@ -49,8 +50,10 @@ def export(out: str, kind: str | None, **given: Any) -> None:
         _written(out, open_model(given).export_arpa(out, **given))
         return
     location = given.pop("model")
-    if any(given.values()) or kind_of(location) != "store":
-        raise UsageError(f"only a store has {kind} to export, and model options do not apply to it")
+    if kind_of(location) != "store":
+        raise UsageError(f"a frozen model has no {kind} to export; give the store")
+    if any(given.values()):
+        raise UsageError(f"model and pruning options are for ARPA; drop them to export the {kind}")
     store = open_store(location)
     (store.export_counts if kind == "counts" else store.export_vocabulary)(out)
     log.info("wrote the %s to %s; tokenizer: %s", kind, out, store.database.settings.tokenizer)
@@ -86,12 +89,18 @@ def compile_(out: str, **given: Any) -> None:
 @click.option("--weights", type=options.Numbers(float), help="One for each model. Default: equal.")
 @click.option("--fit", metavar="PATH", help="Fit the weights to this held-out text.")
 @click.option("--smoothing", help="For the stores among the models. Default: kneser-ney.")
+@click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
 @options.tokenizing
 @by_entropy
 def mix(
     out: str, locations: list[str], weights: list[float] | None, fit: str | None, **given: Any
 ) -> None:
-    """Mix models into one normalised ARPA file."""
+    """Mix models into one normalised ARPA file.
+
+    It is exact on the n-grams that some model lists, and backs off for the rest.
+    """
+    if not given.pop("overwrite") and os.path.exists(out):
+        raise UsageError(f"{out} exists, and OUT comes first; use a new name, or --overwrite")
     if len(locations) < 2 or (weights and fit):
         raise UsageError("give OUT, then two or more models, then either --weights or --fit")
     splitting, smoothing = taken(given, "tokenizer", "lowercase"), given.pop("smoothing")

@@ -19,7 +19,7 @@ SQLITE_SIDE_FILES = ("-wal", "-shm", "-journal")
 
 
 def is_sqlite_file(path: PathLike) -> bool:
-    if not os.path.isfile(path):
+    if not os.path.isfile(path) or not os.path.getsize(path):
         return False
     if open_databases.get(os.path.realpath(path)):
         return True
@@ -29,6 +29,8 @@ def is_sqlite_file(path: PathLike) -> bool:
 
 def check_target(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
     """Where a file may be written, checked before the work that fills it."""
+    if os.fspath(path) == "-":
+        raise UsageError("this is written to a file, not to standard output; name one")
     target = Path(os.path.realpath(path))
     database = str(target).rpartition("-")[0] if target.name.endswith(SQLITE_SIDE_FILES) else target
     if is_sqlite_file(database):
@@ -53,7 +55,7 @@ def whole_file(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path
         yield draft
         with open(draft, "rb+") as file:
             os.fsync(file.fileno())
-        if target.exists():
+        if check_target(path).exists():  # Again, as a store may have been created meanwhile.
             draft.chmod(target.stat().st_mode)
         os.replace(draft, target)
     except BrokenPipeError:

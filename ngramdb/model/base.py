@@ -9,6 +9,7 @@ import numpy as np
 
 from ngramdb.common.arrays import Floats
 from ngramdb.common.errors import UsageError, require_whole_number
+from ngramdb.common.feedback import log
 from ngramdb.common.rows import Rows
 from ngramdb.model.generation import sample_sentence
 from ngramdb.model.prediction import Prediction, best_words
@@ -110,7 +111,10 @@ class LanguageModel(ABC):
         divisor = log_of_base(base)
         self.require_normalised()
         items = self.held_out(text, "perplexity")
-        return next(Totals.of_all(self._totals(items, bos, eos)).evaluations(divisor, True))
+        result = next(Totals.of_all(self._totals(items, bos, eos)).evaluations(divisor, True))
+        if result.unknown > 50 + result.tokens / 2:
+            log.warning("most tokens are unknown; is %s the right tokenizer?", self.tokenizer)
+        return result
 
     def perplexity(self, text: Text, *, bos: bool = True, eos: bool = True) -> float:
         """exp(−log probability / tokens), with unknown words and `</s>` among the tokens."""
@@ -134,7 +138,7 @@ class LanguageModel(ABC):
         if not isinstance(prefix, str):
             raise UsageError(f"the prefix is a string, not {prefix!r}; write predict(context, k=5)")
         history = as_context(context, self.tokenizer, self.order)
-        start = self.tokenizer.ready(check_text(prefix))
+        start = self.tokenizer.prefix(check_text(prefix))
         with self.view() as view:
             return Rows(Prediction, best_words(view, history, start, k, min_count, include_end))
 

@@ -2,6 +2,7 @@
 
 import html
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -58,6 +59,12 @@ class Explanation:
     log_probability: float
     perplexity: float | None
     notes: list[str]
+
+    def __iter__(self) -> Iterator[ExplainedToken]:
+        return iter(self.tokens)
+
+    def __len__(self) -> int:
+        return len(self.tokens)
 
     def summary(self) -> list[str]:
         figures = {

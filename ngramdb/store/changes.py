@@ -1,19 +1,21 @@
 """How a file differs from what the store holds: not at all, moved, grown, changed or new."""
 
 import json
-import os
 from collections.abc import Iterator
 from itertools import chain, zip_longest
 
 import numpy as np
 
 from ngramdb.common.arrays import Ints
+from ngramdb.common.errors import StoreError
+from ngramdb.store.adding import stored_ids
+from ngramdb.store.ledger import Ledger
 from ngramdb.store.snapshot import Snapshot
-from ngramdb.store.sources import FILE, Source, all_sources, source_name
+from ngramdb.store.sources import FILE, Source, all_sources, chunks_of, source_name
 from ngramdb.text.documents import Document, Reading
-from ngramdb.text.files import File
+from ngramdb.text.files import File, Fingerprint
 from ngramdb.text.folders import Found
-from ngramdb.text.sentences import EOS, Lexicon, framed_blocks
+from ngramdb.text.sentences import BOS, EOS, GAP, UNK, Lexicon, framed_blocks
 
 
 def reading_of(source: Source) -> Reading:
@@ -26,25 +28,32 @@ class Catalogue:
     def __init__(self, sources: list[Source]) -> None:
         self.by_name = {source.name: source for source in sources}
         self._names_by_digest: dict[str | None, str] = {}
-        self._vanished: dict[str | None, list[Source]] = {}
+        self._vanished: dict[Fingerprint, list[Source]] = {}
         for source in sources:
             if source.kind == FILE and source.size:
                 self._names_by_digest[source.digest] = source.name
-                if not os.path.exists(source.name):
-                    self._vanished.setdefault(source.digest, []).append(source)
+                if not source.file_exists:
+                    self._vanished.setdefault(
+                        Fingerprint(source.digest or "", source.size), []
+                    ).append(source)
+        self._vanished_sizes = sorted({size for _, size in self._vanished})
 
     def compare(self, path: str, name: str, packed_digest: str | None) -> tuple[str, Source | None]:
         """The kind of difference, and the stored source that it concerns."""
-        if old := self.by_name.get(name):
-            if packed_digest and packed_digest == old.packed_digest:
-                return "unchanged", old
-            more = File(path, old.size + 1).take_fingerprint()
-            start = more if more.size <= old.size else File(path, old.size).take_fingerprint()
-            if old.kind != FILE or start != (old.digest, old.size):
+        old = self.by_name.get(name)
+        if old and packed_digest and packed_digest == old.packed_digest:
+            return "unchanged", old
+        if not old and not self._vanished:
+            return "added", None
+        whole, *starts = File(path).fingerprints([old.size] if old else self._vanished_sizes)
+        if old:
+            if old.kind != FILE or (old.digest, old.size) not in (whole, *starts):
                 return "changed", old
-            return "grown" if more.size > old.size else "unchanged", old
-        if self._vanished and (gone := self._vanished.get(File(path).take_fingerprint().digest)):
-            return "moved", gone.pop()
+            return "grown" if whole.size > old.size else "unchanged", old
+        # A log may have grown before it was renamed.
+        for fingerprint in (whole, *starts):
+            if gone := self._vanished.get(fingerprint):
+                return "moved" if fingerprint == whole else "grown", gone.pop()
         return "added", None
 
     def twin_of(self, name: str, file: File) -> str | None:
@@ -64,7 +73,7 @@ def stored_among(snapshot: Snapshot, found: list[Found]) -> list[str]:
         file = File(entry.path)
         if source_name(entry.path) in known or (packed := file.packed_digest()) in known:
             return True
-        return bool(packed or entry.size in sizes) and file.take_fingerprint().digest in known
+        return bool(packed or entry.size in sizes) and file.fingerprints()[0].digest in known
 
     return [entry.path for entry in found if sources and not entry.is_stream and is_stored(entry)]
 
@@ -90,3 +99,32 @@ def growth(old: Source, document: Document, lexicon: Lexicon) -> tuple[Ints, Ite
     agree = np.logical_and.accumulate(head[:overlap] == lost[:overlap])
     common = int((agree & (lost[:overlap] == EOS)).nonzero()[0].max(initial=-1)) + 1
     return lost[common:], chain([head[common:]], gained)
+
+
+def retract(ledger: Ledger, source: Source, lost: Ints, lexicon: Lexicon) -> Ints:
+    """Take back a source's last sentences. Answers which of their words were stored as `<unk>`."""
+    if source.kept:
+        stored = _cut_tail(ledger, source, len(lost))
+    else:
+        distinct, places = np.unique(lost, return_inverse=True)
+        words = lexicon.words
+        stored = stored_ids(ledger.transaction, [words[number] for number in distinct])[places]
+        stored[stored == GAP] = UNK
+    ledger.count(source, stored, -1)
+    return np.unique(lost[(stored == UNK) & (lost != UNK)])
+
+
+def _cut_tail(ledger: Ledger, source: Source, size: int) -> Ints:
+    tail: Ints = np.empty(0, np.int32)
+    chunks = chunks_of(ledger.transaction, source, backwards=True)
+    while len(tail) < size and (chunk := next(chunks, None)):
+        ids = np.asarray(chunk.content())
+        cut = max(len(ids) + len(tail) - size, 0)
+        ledger.rewrite(source, chunk, ids[:cut])
+        tail = np.concatenate([ids[cut:], tail])
+    if len(tail) < size or tail[0] != BOS:
+        raise StoreError(
+            f"{source.name} no longer splits into the sentences that were stored; "
+            "remove it and ingest it again"
+        )
+    return tail

@@ -12,11 +12,11 @@ import sqlalchemy as sa
 
 from ngramdb.common.arrays import Ints
 from ngramdb.store import schema
-from ngramdb.store.copying import copy_counts
 from ngramdb.store.database import Database
 from ngramdb.store.ledger import open_ledger
 from ngramdb.store.snapshot import Snapshot
 from ngramdb.store.sources import all_sources, chunks_of
+from ngramdb.store.transfer import copy_counts
 from ngramdb.text.sentences import EOS, FIRST_WORD
 
 _MOST_PROBLEMS = 20

@@ -1,24 +1,21 @@
-"""Whole stores: merging, rebuilding and backing up, all by passing sources to a ledger."""
+"""Whole stores: merging, rebuilding and backing up, each as a transfer of sources."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
-import numpy as np
-
-from ngramdb.common.arrays import Ints
 from ngramdb.common.errors import StoreError, UsageError
-from ngramdb.common.outputs import whole_file
-from ngramdb.counting.tables import Table, filled
-from ngramdb.store import schema
+from ngramdb.common.outputs import SQLITE_SIDE_FILES, whole_file
 from ngramdb.store.database import Database
-from ngramdb.store.ledger import Ledger, cut_off_tables, open_ledger
+from ngramdb.store.ledger import Ledger, open_ledger
 from ngramdb.store.pool import Location
-from ngramdb.store.report import OnChange, Outcome, Report
+from ngramdb.store.report import OnChange, Report
 from ngramdb.store.settings import Request, Settings
 from ngramdb.store.snapshot import Snapshot
-from ngramdb.store.sources import ADDED, COUNTS, Source, all_sources, chunks_of, renumbered
+from ngramdb.store.sources import all_sources
 from ngramdb.store.sqlite import SQLiteFile, SQLiteLink
+from ngramdb.store.transfer import copy_sources
 
 
 def merge(target: Database, others: Sequence[Database], on_change: OnChange) -> Report:
@@ -40,11 +37,12 @@ def merge(target: Database, others: Sequence[Database], on_change: OnChange) -> 
                 allowed = snapshot.allowed_words()
         for snapshot in snapshots:
             _require_agreement(snapshot, settings, allowed)
+        if is_new:
+            target = stack.enter_context(_drafted(target, others[0]))
+            target.create(settings, allowed)
         with open_ledger(target, settings) as ledger:
-            if is_new:
-                _close_vocabulary(ledger, allowed)
             for snapshot in snapshots:
-                report += _copy(snapshot, ledger, on_change)
+                report += copy_sources(snapshot, ledger, on_change)
                 _copy_tuning(snapshot, ledger)
                 ledger.settle()
     return report
@@ -63,16 +61,29 @@ def _require_agreement(snapshot: Snapshot, settings: Settings, allowed: list[str
 
 
 @contextmanager
-def _new_store(location: Location) -> Iterator[Database]:
-    """A store that must not exist yet. A file appears only when it is complete."""
+def _drafted(target: Database, origin: Database) -> Iterator[Database]:
+    """A stand-in for a new store: its file appears when complete, and is as private as `origin`."""
+    path = target.backend.address
+    if not isinstance(target.backend, SQLiteFile) or target.backend.in_memory:
+        yield target
+        return
+    for stale in filter(os.path.exists, (path + suffix for suffix in SQLITE_SIDE_FILES)):
+        raise StoreError(f"{stale} is left from another store and would damage a new one; move it")
+    target.pool.drop_idle()
+    with whole_file(path) as draft:
+        source = origin.backend.address
+        draft.touch(os.stat(source).st_mode & 0o666 | 0o600 if os.path.isfile(source) else 0o666)
+        with closing(Database(draft)) as database:
+            yield database
+
+
+@contextmanager
+def _new_store(location: Location, origin: Database) -> Iterator[Database]:
     with closing(Database(location)) as target:
         if target.stored_settings() or target.backend.in_memory:
             raise UsageError(f"{target.name} exists or is no place to keep a store; use a new name")
-        if not isinstance(target.backend, SQLiteFile):
-            yield target
-            return
-    with whole_file(target.backend.address) as draft, closing(Database(draft)) as database:
-        yield database
+        with _drafted(target, origin) as draft:
+            yield draft
 
 
 def rebuild(
@@ -83,7 +94,7 @@ def rebuild(
     allowed: list[str] | None,
 ) -> None:
     Request(order)
-    with database.read() as snapshot, _new_store(location) as target:
+    with database.read() as snapshot, _new_store(location, database) as target:
         old = snapshot.settings
         new = Settings(
             order or old.order,
@@ -97,9 +108,9 @@ def rebuild(
                 f"cannot raise the order: {without_text[0].name} was imported or stored with "
                 "--counts-only, and has no text to count again; ingest the text into a new store"
             )
+        target.create(new, snapshot.allowed_words() if allowed is None else allowed)
         with open_ledger(target, new) as ledger:
-            _close_vocabulary(ledger, snapshot.allowed_words() if allowed is None else allowed)
-            _copy(snapshot, ledger, OnChange())
+            copy_sources(snapshot, ledger, OnChange())
             if new.order == old.order and allowed is None:
                 _copy_tuning(snapshot, ledger)
 
@@ -110,80 +121,10 @@ def backup(database: Database, location: Location, counts_only: bool) -> None:
     if counts_only or not between_files or not database.stored_settings():
         rebuild(database, location, None, counts_only, None)
         return
-    with _new_store(location) as target, database.pool.borrow() as link:
+    with _new_store(location, database) as target, database.pool.borrow() as link:
         assert isinstance(link, SQLiteLink)
         link.copy_to(target.backend.address)
 
 
-def _close_vocabulary(ledger: Ledger, allowed: list[str]) -> None:
-    if allowed:
-        rows = np.array(list(enumerate(sorted(set(allowed)))), object)
-        ledger.transaction.link.append(schema.allowed_words, rows)
-
-
 def _copy_tuning(snapshot: Snapshot, ledger: Ledger) -> None:
     ledger.transaction.save_recipes(snapshot.tuned_recipes() | ledger.transaction.tuned_recipes())
-
-
-def _intern_all(snapshot: Snapshot, ledger: Ledger) -> Ints:
-    """The target's id for each id of the snapshot."""
-    ids, words = snapshot.vocabulary()
-    new = ledger.transaction.intern(words, snapshot.counts(ids[:, None])[:, 0] + 1)
-    ledger.transaction.drop_if_unused(new)
-    mapping = np.zeros(ids[-1] + 1, np.int32)
-    mapping[ids] = new
-    return mapping
-
-
-def _copy(snapshot: Snapshot, ledger: Ledger, on_change: OnChange) -> list[Outcome]:
-    transaction = ledger.transaction
-    ids, sources = _intern_all(snapshot, ledger), all_sources(snapshot)
-    present = {source.name: source for source in all_sources(transaction)}
-    # Without the sources' own content, the counts can only come across as one lump.
-    as_lump = not all(source.kept for source in sources)
-    if as_lump:
-        copy_counts(snapshot, ledger, ids)
-    outcomes = []
-    for source in sources:
-        old, action = present.get(source.name), "added"
-        if source.kind == ADDED:
-            copy = ledger.added_source(source.name, added_at=source.added_at)
-        elif old and old.digest == source.digest and not as_lump:
-            outcomes.append(Outcome(source.name, "unchanged", note="in both stores; counted once"))
-            continue
-        else:
-            if old and as_lump and old.digest == source.digest and not on_change.keep_both:
-                raise StoreError(
-                    f"{source.name} is in both stores, and {snapshot.name} keeps counts only, so "
-                    "it would count twice; use --keep-both if that is what you want"
-                )
-            action = on_change.make_room(ledger, old) if old else action
-            copy = _blank_copy(source, ledger)
-        if as_lump and not source.cut_off:
-            copy.sentences += source.sentences
-            copy.tokens += source.tokens
-            ledger.save(copy)
-        for chunk in chunks_of(snapshot, source):
-            if chunk.n <= transaction.order:
-                store = ledger.keep if as_lump and not source.cut_off else ledger.deposit
-                store(copy, renumbered(chunk.content(), ids))
-        outcomes.append(Outcome(source.name, action, source.sentences, source.tokens))
-    return outcomes
-
-
-def _blank_copy(source: Source, ledger: Ledger) -> Source:
-    names = ("added_at", "cut_off", "size", "digest", "packed_digest", "reading")
-    details = {name: getattr(source, name) for name in names}
-    if source.kind == COUNTS:
-        details["kept"] = source.kept
-    return ledger.new_source(source.name, source.kind, **details)
-
-
-def copy_counts(snapshot: Snapshot, ledger: Ledger, ids: Ints) -> None:
-    """Add a store's count tables, less its cut-off imports, which are deposited on their own."""
-    order = ledger.transaction.order
-    for n in range(1, order + 1):
-        for rows in snapshot.ngram_pages(n):
-            ledger.transaction.apply_table(Table(ids[rows[:, :n]], rows[:, n]))
-    for keys, counts in reversed(filled(cut_off_tables(snapshot))[:order]):
-        ledger.transaction.apply_table(Table(ids[keys], -counts))

@@ -1,6 +1,6 @@
 """A store's life: opening, creating and upgrading it, and the transactions on it."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -96,7 +96,7 @@ class Database:
     def write(self, new: Settings | None = None) -> Iterator[Transaction]:
         """All of the block's changes or none. With `new`, a missing store is created so."""
         if self.stored_settings() is None and (new or self.backend.in_memory):
-            self._create(new or self.settings)
+            self.create(new or self.settings)
         settings = self.settings
         if new:  # Another process may have created it first.
             Request.exactly(new).check(settings, self.name)
@@ -115,7 +115,8 @@ class Database:
                     "saved, but could not tidy up: %s", self.backend.explain(error) or error
                 )
 
-    def _create(self, settings: Settings) -> None:
+    def create(self, settings: Settings, allowed_words: Iterable[str] = ()) -> None:
+        """Create the store, empty, unless another writer just has."""
         with self.pool.borrow(create=True) as link, _transaction(link, write=True):
             if link.holds_store():
                 return
@@ -129,6 +130,8 @@ class Database:
             link.append(schema.settings, np.array([row], object))
             link.append(schema.state, np.zeros((1, len(schema.state.c)), object))
             link.append(schema.words, np.array(list(enumerate(MARKERS)), object))
+            if listed := list(enumerate(sorted(set(allowed_words)))):
+                link.append(schema.allowed_words, np.array(listed, object))
 
     def query(self, query: str, parameters: Parameters) -> Generator[Row, None, None]:
         """The column names and then the rows of a user's query."""
@@ -146,7 +149,7 @@ class Database:
 @contextmanager
 def _blank(settings: Settings) -> Iterator[Snapshot]:
     database = Database(None)
-    database._create(settings)
+    database.create(settings)
     database.stored_settings()
     try:
         with database.read() as snapshot:

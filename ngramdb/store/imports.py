@@ -60,6 +60,8 @@ def import_files(
     details = {"kept": 1, "cut_off": int(not adds_up(tables)), "digest": digest}
     name = f"{name} {digest[:8]}" if piped else source_name(name)
     report = store_tables(database, settings, name, words, frequencies, tables, on_change, details)
+    if not stored:
+        log.info("new store of order %d; tokenizer: %s", settings.order, settings.tokenizer)
     with database.read() as snapshot:
         if snapshot.cut_off:
             log.warning(

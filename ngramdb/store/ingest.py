@@ -2,27 +2,24 @@
 
 import json
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
-import numpy as np
-
 from ngramdb.common.arrays import Ints
-from ngramdb.common.errors import BinaryFileError, InputError, StoreError
+from ngramdb.common.errors import BinaryFileError, InputError
 from ngramdb.common.feedback import Advance, log, progress
 from ngramdb.store import ledger as ledgers
-from ngramdb.store.adding import stored_ids
-from ngramdb.store.changes import Catalogue, growth, reading_of
+from ngramdb.store.changes import Catalogue, growth, reading_of, retract
 from ngramdb.store.database import Database
 from ngramdb.store.ledger import Ledger, open_ledger
 from ngramdb.store.report import IngestError, OnChange, Outcome, Report
 from ngramdb.store.settings import Settings
-from ngramdb.store.sources import FILE, Source, all_sources, chunks_of, source_name
+from ngramdb.store.sources import FILE, Source, all_sources, source_name
 from ngramdb.store.staging import Spans, Staging
 from ngramdb.text.documents import Document, Reading, sample_of
 from ngramdb.text.files import File
 from ngramdb.text.folders import Found
-from ngramdb.text.sentences import BOS, framed_blocks
+from ngramdb.text.sentences import framed_blocks
 
 STREAM_SOURCE = "standard input"
 
@@ -145,6 +142,8 @@ class Ingest:
         path, lexicon = plan.found.path, staging.lexicon
         grown = plan.old if plan.action == "grown" else None
         reading = reading_of(grown) if grown else self._reading
+        if plan.old and not reading.field:  # A new version keeps its text in the same place.
+            reading = replace(reading, field=reading_of(plan.old).field)
         document = self._streams.get(path) or Document(File(path, advance=advance), reading)
         try:
             if grown:
@@ -167,15 +166,21 @@ class Ingest:
             current = {source.name: source for source in all_sources(ledger.transaction)}
             for plan in plans:
                 name = plan.old.name if plan.old else plan.name
-                taken = plan.action == "moved" and plan.name in current
+                taken = name != plan.name and plan.name in current
                 if taken or (not plan.found.is_stream and current.get(name) != plan.old):
                     raise _Overtaken
-            ids = staging.intern(ledger.transaction)
+            before = [(p.old.sentences, p.old.tokens) if p.old else (0, 0) for p in plans]
             for plan in plans:
+                if plan.old and plan.lost is not None and len(plan.lost):
+                    # An erased word must not come back with the line that is read again.
+                    erased = retract(ledger, plan.old, plan.lost, staging.lexicon)
+                    staging.blank_out(plan.spans, erased)
+            ids = staging.intern(ledger.transaction)
+            for plan, sizes in zip(plans, before, strict=True):
                 source = self._source_for(plan, ledger)
-                sentences, tokens = source.sentences, source.tokens
-                if plan.lost is not None and len(plan.lost):
-                    _retract(ledger, source, plan.lost, staging.lexicon.words)
+                sentences, tokens = (
+                    sizes if source is plan.old else (source.sentences, source.tokens)
+                )
                 for part in staging.read(plan.spans):
                     ledger.deposit(source, ids.take(part))
                 counted = source.sentences - sentences, source.tokens - tokens
@@ -201,27 +206,3 @@ def _refusal(found: Found, name: str, error: InputError) -> Outcome:
         log.warning("skipped %s", error)
         return Outcome(name, "skipped", note=str(error))
     return Outcome(name, "failed", note=str(error))
-
-
-def _retract(ledger: Ledger, source: Source, lost: Ints, words: list[str]) -> None:
-    """Take back a source's last sentences."""
-    if not source.kept:
-        distinct, places = np.unique(lost, return_inverse=True)
-        ledger.count(
-            source, stored_ids(ledger.transaction, [words[i] for i in distinct])[places], -1
-        )
-        return
-    # The stored tokens are the ones to take back: a word may have been erased from them.
-    remaining = len(lost)
-    for chunk in chunks_of(ledger.transaction, source, backwards=True):
-        ids = np.asarray(chunk.content())
-        cut = max(len(ids) - remaining, 0)
-        if ids[cut] != BOS:
-            raise StoreError(
-                f"{source.name} no longer splits into the sentences that were stored; "
-                "remove it and ingest it again"
-            )
-        ledger.count(source, ids[cut:], -1)
-        ledger.rewrite(source, chunk, ids[:cut])
-        if not (remaining := remaining - len(ids) + cut):
-            return

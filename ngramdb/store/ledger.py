@@ -95,10 +95,11 @@ class Ledger:
     def deposit(self, source: Source, content: Ints | Table) -> None:
         """Count framed sentences or a table, and keep them. Give tables lowest order first."""
         self.count(source, content, 1)
-        if source.kept:
-            self.keep(source, content)
+        self.keep(source, content)
 
     def keep(self, source: Source, content: Ints | Table) -> None:
+        if not source.kept:
+            return
         parts: list[Ints] | list[Table]
         if isinstance(content, Table):
             starts = range(0, len(content.keys), _TABLE_CHUNK)

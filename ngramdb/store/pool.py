@@ -18,6 +18,7 @@ Location = PathLike | sa.URL | None
 
 _URL = re.compile(r"[A-Za-z][\w+]+://")
 _pools: "weakref.WeakSet[Pool]" = weakref.WeakSet()
+_crossed_a_fork: set[str] = set()
 
 
 def is_url(location: Location) -> bool:
@@ -59,6 +60,7 @@ class Pool:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self._idle: list[Link] = []
+        self._lent: list[Link] = []
         self._turn = threading.RLock()
         self.close = weakref.finalize(self, _close_all, self._idle, backend)
         _pools.add(self)
@@ -75,10 +77,12 @@ class Pool:
                     yield self._idle[0]
                 return
             link = self._take(create)
+            self._lent.append(link)
             try:
                 yield link
             finally:
                 self._idle.append(link)
+                self._lent.remove(link)
                 if not self.close.alive:
                     _close_links(self._idle)
         except Exception as error:
@@ -87,6 +91,11 @@ class Pool:
             raise
 
     def _take(self, create: bool) -> Link:
+        if self.backend.address in _crossed_a_fork:
+            raise StoreError(
+                f"this process was forked while {self.backend.name} was being read or written, so "
+                "it cannot lock the file; finish that call before forking, or use spawn"
+            )
         while True:
             try:
                 link = self._idle.pop()
@@ -95,6 +104,10 @@ class Pool:
             if link.is_current():
                 return link
             link.close()
+
+    @property
+    def is_connected(self) -> bool:
+        return not self.backend.in_memory and bool(self._lent or self._idle)
 
     def drop_idle(self) -> None:
         if not self.backend.in_memory:
@@ -121,5 +134,11 @@ def _before_fork() -> None:
         pool.drop_idle()
 
 
+def _in_child() -> None:
+    for pool in list(_pools):
+        if isinstance(pool.backend, SQLiteFile) and pool.is_connected:
+            _crossed_a_fork.add(pool.backend.address)
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork)
+    os.register_at_fork(before=_before_fork, after_in_child=_in_child)

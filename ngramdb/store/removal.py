@@ -1,7 +1,6 @@
 """Taking things out: whole sources by name, and secret words from everywhere."""
 
 import os
-import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -71,8 +70,11 @@ def _holding(secrets: Sequence[str]) -> Callable[[str], object]:
     """A test for a secret that stands in a text with no letter or digit beside it."""
     if not secrets or not all(isinstance(secret, str) and secret.strip() for secret in secrets):
         raise UsageError("name at least one word to erase, and no empty one")
-    either = "|".join(re.escape(_folded(secret.strip())) for secret in secrets)
-    pattern = re.compile(rf"(?<![^\W_])(?:{either})(?![^\W_])")
+    import regex
+
+    either = "|".join(regex.escape(_folded(secret.strip())) for secret in secrets)
+    # Marks count as letters: in Hindi, a vowel sign carries the word on.
+    pattern = regex.compile(rf"(?<![\p{{L}}\p{{N}}\p{{M}}])(?:{either})(?![\p{{L}}\p{{N}}\p{{M}}])")
     return lambda text: pattern.search(_folded(text))
 
 

@@ -1,6 +1,7 @@
 """What an ingest, import or merge did with each source, and the rule for changed ones."""
 
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
@@ -78,13 +79,17 @@ class OnChange:
                 "version out; use --keep-both"
             )
 
-    def make_room(self, ledger: Ledger, old: Source) -> str:
+    def make_room(self, ledger: Ledger, old: Source, taken: Container[str] = ()) -> str:
         """Free the old source's name. Answers the action to report."""
         self.check(old)
         if self.replace:
             ledger.withdraw(old)
             return "replaced"
         names = (f"{old.name} (version {number})" for number in count(1))
-        old.name = next(name for name in names if not source_named(ledger.transaction, name))
+        old.name = next(
+            name
+            for name in names
+            if name not in taken and not source_named(ledger.transaction, name)
+        )
         ledger.save(old)
         return "added"

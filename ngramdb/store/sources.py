@@ -1,6 +1,7 @@
 """Sources, and the compressed chunks in which they keep their tokens or counts."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ else:
 # What a source is made of: a file's text, text given to `add` or piped in, or a table of counts.
 FILE, ADDED, COUNTS = "file", "added", "counts"
 
+_ESCAPED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")
 _sources, _chunks = schema.sources, schema.chunks
 _ALL = sa.select(_sources).order_by(_sources.c.id)
 _NAMED = sa.select(_sources).where(_sources.c.name == sa.bindparam("name"))
@@ -57,6 +59,11 @@ class Source:
     @property
     def has_text(self) -> bool:
         return bool(self.kept) and self.kind != COUNTS
+
+    @property
+    def file_exists(self) -> bool:
+        unescaped = _ESCAPED_BYTE.sub(lambda byte: chr(0xDC00 + int(byte[1], 16)), self.name)
+        return os.path.exists(self.name) or (unescaped != self.name and os.path.exists(unescaped))
 
 
 class Chunk(NamedTuple):

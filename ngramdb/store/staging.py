@@ -8,7 +8,7 @@ import numpy as np
 from ngramdb.common.arrays import Ints
 from ngramdb.common.errors import StoreError
 from ngramdb.store.transaction import Transaction
-from ngramdb.text.sentences import Lexicon
+from ngramdb.text.sentences import UNK, Lexicon
 from ngramdb.text.tokenizers import Tokenizer
 
 _IN_MEMORY = 1 << 25
@@ -47,6 +47,12 @@ class Staging:
         for start, length in spans:
             self._file.seek(start * _ID_BYTES)
             yield np.frombuffer(self._file.read(length * _ID_BYTES), np.int32)
+
+    def blank_out(self, spans: Spans, words: Ints) -> None:
+        """Turn these words into `<unk>`."""
+        for (start, _), ids in zip(spans, self.read(spans), strict=True) if len(words) else []:
+            self._file.seek(start * _ID_BYTES)
+            self._file.write(np.where(np.isin(ids, words), UNK, ids).tobytes())
 
     def intern(self, transaction: Transaction) -> Ints:
         """The store's id for each id of the lexicon."""

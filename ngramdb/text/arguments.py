@@ -131,13 +131,14 @@ def as_phrase(phrase: Tokens, tokenizer: Tokenizer) -> list[str]:
     return tokens
 
 
-def as_word(word: Tokens, tokenizer: Tokenizer) -> str:
+def as_word(word: Tokens, tokenizer: Tokenizer, remedy: str | None = None) -> str:
     tokens = as_phrase(word, tokenizer)
     if len(tokens) > 1:
-        raise UsageError(
-            f"{word!r} is {len(tokens)} tokens, not one; give the word first and its context "
-            f"second, as in probability({tokens[-1]!r}, {tokens[:-1]!r}), or score a sentence"
+        remedy = remedy or (
+            "give the word first and its context second, as in "
+            f"probability({tokens[-1]!r}, {tokens[:-1]!r}), or score a sentence"
         )
+        raise UsageError(f"{word!r} is {len(tokens)} tokens, not one; {remedy}")
     return tokens[0]
 
 

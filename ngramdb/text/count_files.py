@@ -94,9 +94,19 @@ def _tables(page: _Page, label: str, lexicon: Lexicon, highest: int) -> Iterator
 
 def read_counts(document: Document, lexicon: Lexicon, highest: int) -> Iterator[tuple[Ints, Ints]]:
     """Yield n-grams of one order with their counts, in no particular order."""
+    total, last = 0, None
     for page in _pages(document):
         if page.lines:
-            yield from _tables(page, document.file.label, lexicon, highest)
+            last = page
+            for keys, counts in _tables(page, document.file.label, lexicon, highest):
+                total += int(counts.sum())
+                yield keys, counts
+    is_sum = last and len(last.lines) > 2 and 2 * _count(last.counts[-1]) == total
+    if last and is_sum and last.ngrams[-1].casefold() in ("total", "sum"):
+        raise InputError(
+            f"{document.file.label}, line {last.lines[-1]}: this looks like the sum of the rows "
+            "above; delete it, or move it up if it is a word"
+        )
 
 
 def read_word_list(path: PathLike) -> list[str]:

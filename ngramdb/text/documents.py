@@ -8,7 +8,7 @@ from itertools import chain
 
 from ngramdb.common.errors import BinaryFileError, InputError, UsageError
 from ngramdb.common.feedback import log
-from ngramdb.text.files import STANDARD_INPUT, File, check_encoding, content_suffix
+from ngramdb.text.files import File, check_encoding, content_suffix
 from ngramdb.text.folders import Found
 from ngramdb.text.records import csv_columns, json_texts, lines_of, opens_like_json
 from ngramdb.text.tokenizers import Tokenizer, unix_lines
@@ -68,7 +68,8 @@ class Document:
             return named
         if opens_like_json(self.opening):
             return "jsonl"
-        return "csv" if self._reading.field and self.file.path == STANDARD_INPUT else "text"
+        # A folder may hold plain text beside the tables that a field was named for.
+        return "csv" if self._reading.field and content_suffix(self.file.path) != ".txt" else "text"
 
     def lines(self) -> Iterator[str]:
         return lines_of(chain([self.opening], self._remaining))

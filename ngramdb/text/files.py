@@ -6,7 +6,8 @@ import io
 import json
 import os
 import sys
-from collections.abc import Iterator
+from bisect import bisect
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 MAX_LINE_LENGTH = 1 << 28
 
 _BLOCK = 1 << 18
+_NOTHING = hashlib.sha256().hexdigest()
+_CONTROL_BYTES = bytes([*range(1, 8), *range(14, 27), 28, 29, 30, 31, 127])
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
@@ -90,10 +93,18 @@ class File:
         self.fingerprint = Fingerprint(digest.hexdigest(), size)
         yield b""
 
-    def take_fingerprint(self) -> Fingerprint:
-        for _ in self._hashed_blocks():
-            pass
-        return self.fingerprint
+    def fingerprints(self, sizes: Sequence[int] = ()) -> list[Fingerprint]:
+        """Of the whole content, then of its starts of these sorted sizes, longest first."""
+        digest, size, starts = hashlib.sha256(), 0, [Fingerprint(_NOTHING, 0)] * (0 in sizes[:1])
+        for block in self.byte_blocks():
+            first, rest = size, memoryview(block)
+            for cut in sizes[bisect(sizes, first) : bisect(sizes, first + len(block))]:
+                digest.update(rest[: cut - size])
+                rest, size = rest[cut - size :], cut
+                starts.append(Fingerprint(digest.hexdigest(), size))
+            digest.update(rest)
+            size += len(rest)
+        return [Fingerprint(digest.hexdigest(), size), *reversed(starts)]
 
     def packed_digest(self) -> str | None:
         """A digest of a compressed file as it lies, which spares unpacking it to compare."""
@@ -111,6 +122,8 @@ class File:
             if decoder is None:
                 marked = block.startswith(_BYTE_ORDER_MARKS)
                 encoding = json.detect_encoding(block) if marked else encoding or "utf-8"
+                if _looks_binary(block[:4096]) and len("a".encode(encoding)) == 1:
+                    raise BinaryFileError(self._not_text(1))
                 decoder = io.IncrementalNewlineDecoder(
                     codecs.getincrementaldecoder(encoding)(), True
                 )
@@ -132,19 +145,24 @@ class File:
         try:
             text = decoder.decode(block, final=not block)
         except UnicodeDecodeError as error:
-            if b"\0" not in block or not error.encoding.startswith("utf-8"):
-                line += error.object.count(b"\n", 0, error.start)
-                raise InputError(
-                    f"{self.label}, line {line}: byte 0x{error.object[error.start]:02x} is not "
-                    f"{error.encoding}; name the file's encoding, as in --encoding cp1252"
-                ) from error
-            text = "\0"
-        if "\0" in text or block.startswith(b"%PDF-"):
-            # Text that turns binary halfway is damaged, which is worse than not being text.
-            kind = InputError if line > 1 else BinaryFileError
-            line += text.count("\n", 0, max(text.find("\0"), 0))
-            raise kind(
-                f"{self.label}, line {line}: binary data, not text; "
-                "if it is UTF-16 with no byte order mark, use --encoding utf-16-le"
-            )
+            line += error.object.count(b"\n", 0, error.start)
+            raise InputError(
+                f"{self.label}, line {line}: byte 0x{error.object[error.start]:02x} is not "
+                f"{error.encoding}; name the file's encoding, as in --encoding cp1252"
+            ) from error
+        except UnicodeError as error:
+            raise InputError(f"{self.label}: {error}; try --encoding utf-16-le") from error
+        if "\0" in text:  # Past a start that is text, this is damage and not a file to skip.
+            raise InputError(self._not_text(line + text.count("\n", 0, text.index("\0"))))
         return text
+
+    def _not_text(self, line: int) -> str:
+        return (
+            f"{self.label}, line {line}: binary data, not text; "
+            "if it is UTF-16 with no byte order mark, use --encoding utf-16-le"
+        )
+
+
+def _looks_binary(start: bytes) -> bool:
+    controls = len(start) - len(start.translate(None, _CONTROL_BYTES))
+    return b"\0" in start or start.startswith(b"%PDF-") or controls > 8 + len(start) // 20

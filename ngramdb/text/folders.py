@@ -64,6 +64,8 @@ def _walk(
         if entry.name.startswith(".") or (exclude and _matches(relative, exclude)):
             continue
         path = os.path.realpath(entry.path) if entry.is_symlink() else entry.path
+        if entry.is_symlink() and not os.path.exists(path):  # Broken, or a loop.
+            continue
         if entry.is_dir():
             yield from _walk(path, relative + "/", include, exclude, (*above, folder))
         elif entry.is_file() and not _is_open_store(path):  # noqa: SIM102

@@ -84,6 +84,9 @@ class Prose(Tokenizer):
     def normalize(self, text: str) -> str:
         return _INNER_APOSTROPHE.sub("'", super().normalize(text))
 
+    def prefix(self, typed: str) -> str:
+        return self.ready(typed + "x")[:-1]  # More is to come, so a last ’ is inside the word.
+
     def unwrap(self, blocks: Iterable[str]) -> Iterator[str]:
         paragraph: list[str] = []
         for block in blocks:

@@ -5,7 +5,6 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Literal
 
 from ngramdb.common.errors import InputError
 from ngramdb.text.files import MAX_LINE_LENGTH
@@ -79,15 +78,22 @@ def _column(header: list[str], names: Iterable[str]) -> int | None:
     )
 
 
-def _uses_quotes(lines: list[str], delimiter: str) -> bool:
-    """Spreadsheets quote tab-separated fields; corpus tools leave a quote as it stands."""
-    if delimiter != "\t":
-        return True
-    try:
-        list(csv.reader(lines, delimiter=delimiter, strict=True))
-    except csv.Error:
-        return False
-    return any('"' in line for line in lines)
+def _properly_quoted(lines: Iterator[str]) -> Iterator[str]:
+    """Spreadsheets quote tab-separated cells; corpus tools leave a quote as it stands."""
+    for line in lines:
+        if '"' not in line:
+            yield line
+            continue
+        sample = [line, *islice(lines, 1000)]
+        reader = csv.reader(sample, delimiter="\t", strict=True)
+        try:
+            list(reader)
+        except csv.Error:
+            if reader.line_num <= 1000:  # Otherwise the sample just ends inside a cell.
+                for bare in chain(sample, lines):
+                    yield '"' + bare[:-1].replace('"', '""').replace("\t", '"\t"') + '"\n'
+                return
+        yield from chain(sample, lines)
 
 
 def csv_columns(
@@ -116,18 +122,14 @@ def csv_columns(
         raise InputError(
             f"{label}, line 1: no header names {missing} in {head[0][:80]!r}; {remedy}"
         )
-    quoting: Literal[0, 3] = (
-        csv.QUOTE_MINIMAL if _uses_quotes(head[above:], delimiter) else csv.QUOTE_NONE
-    )
-    body = chain(head[above + 1 :], remaining)
-    reader = csv.reader(
-        body, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True
-    )
+    body: Iterator[str] = chain(head[above + 1 :], remaining)
+    body = _properly_quoted(body) if delimiter == "\t" else body
+    reader = csv.reader(body, delimiter=delimiter, strict=True, skipinitialspace=True)
     line = above + 2
     try:
         for row in reader:
             # Spreadsheets leave empty rows, and joined files repeat their header.
-            if any(cell.strip() for cell in row) and row != header:
+            if any(cell.strip() for cell in row) and (row != header or len(row) == 1):
                 if len(row) <= max(columns) or any(row[len(header) :]):
                     raise csv.Error(f"{len(row)} cells under a header of {len(header)}")
                 yield line, [row[column] for column in columns]

@@ -9,6 +9,8 @@ from ngramdb.common.errors import InputError, import_extra
 from ngramdb.text.tokenizers import BREAK, MARKERS, Tokenizer, pieces
 
 _SPECIAL = re.compile("(\n|</?s>|<unk>)")
+# How tokens mark that they start or continue a word.
+_SPELLED_AS_TOKEN = re.compile("[▁Ġ]|##")
 
 
 @lru_cache(maxsize=8)
@@ -49,6 +51,14 @@ class Subwords(Tokenizer):
                 if special:
                     tokens.append(BREAK if special == "\n" else special)
             yield tokens
+
+    def prefix(self, typed: str) -> str:
+        if _SPELLED_AS_TOKEN.match(typed) or any(marker.startswith(typed) for marker in MARKERS):
+            return typed
+        return "".join(token.removeprefix("##") for token in self.tokens(typed))
+
+    def spelled_as_tokens(self, pieces: Sequence[str]) -> bool:
+        return any(_SPELLED_AS_TOKEN.match(piece) for piece in pieces)
 
     def word(self, text: str) -> list[str]:
         is_token = text in MARKERS or load_definition(self.definition).token_to_id(text) is not None

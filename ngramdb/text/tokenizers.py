@@ -57,6 +57,10 @@ class Tokenizer:
         """Normalise a token that was split elsewhere."""
         return self.normalize(token)
 
+    def prefix(self, typed: str) -> str:
+        """How a token begins when its beginning has been typed."""
+        return self.ready(typed)
+
     def spaced(self, text: str) -> str:
         """Normalised text whose tokens can be found from `separators` alone."""
         return self.normalize(text)

@@ -163,6 +163,8 @@ class Peers:
             seconds(lambda: model.log_probabilities(self.lines), 7),
             self.kenlm_scoring,
         )
+        loading = seconds(lambda: ngramdb.load(self.small.arpa), 3)
+        self.faster("", "read ARPA, from Python", loading, self.small.build_binary.seconds)
         reading = min(process(*NGRAMDB, "info", self.small.arpa) for _ in range(3))
         self.faster(
             "", "read ARPA, whole process", reading.seconds, self.small.build_binary.seconds
@@ -185,7 +187,7 @@ class Peers:
 
         peer_model, words, peer = self.nltk, 0, 0.0
         start = ["<s>"] * (self.order - 1)
-        while words < 1000 and peer < 60:  # NLTK would take too long, so its time is scaled up.
+        while words < 1000 and peer < 20:  # NLTK would take too long, so its time is scaled up.
             peer += seconds(lambda: peer_model.generate(10, start, random_seed=words))  # noqa: B023
             words += 10
         note = f" (NLTK scaled from {words})" if words < 1000 else ""
@@ -211,7 +213,7 @@ class Peers:
         long_enough = [tokens for tokens in map(str.split, self.lines) if len(tokens) > size]
         places = [(t, chance.randrange(size, len(t))) for t in chance.choices(long_enough, k=1000)]
         queries = [(tokens[at], tuple(tokens[at - size : at])) for tokens, at in places]
-        peer = each(scan, queries[:200])
+        peer = each(scan, queries[:150])
         with ngramdb.Store(self.small.store) as store:
             model, fresh = store.model(), []
             cases = {
