@@ -246,7 +246,7 @@ def load(
     request, kind = Request(None, chosen, lowercase), kind_of(location)
     if kind == "store":
         database = Database(location, request)
-        database.settings  # noqa: B018
+        database.require_store()
         return Model(database, Recipe(smoothing, order, parameters))
     path = os.path.abspath(location)
     if kind == "compiled":

@@ -32,6 +32,15 @@ def sums_by(groups: Ints, values: Floats | Ints | None, size: int = 0) -> Floats
     return np.bincount(groups, values, size).astype(np.float64, copy=False)
 
 
+def is_sorted(rows: Ints) -> bool:
+    tied = np.ones(max(len(rows) - 1, 0), bool)
+    for column in rows.T:
+        if (tied & (column[1:] < column[:-1])).any():
+            return False
+        tied &= column[1:] == column[:-1]
+    return True
+
+
 def row_order(rows: Ints) -> Ints:
     """The permutation that sorts rows of non-negative integers.
 

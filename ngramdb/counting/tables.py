@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngramdb.common.arrays import Bools, Ints, row_order, run_starts
+from ngramdb.common.arrays import Bools, Ints, is_sorted, row_order, run_starts
 from ngramdb.counting.running_text import count_ngrams
 from ngramdb.text.sentences import BOS, EOS
 
@@ -38,11 +38,12 @@ def summed(*tables: Table, by: np.ufunc = np.add) -> Table:
     counts = np.concatenate([table.counts for table in tables])
     if not len(keys):
         return Table(keys, counts)
-    order = row_order(keys)
-    keys = keys[order]
+    if not is_sorted(keys):
+        order = row_order(keys)
+        keys, counts = keys.take(order, 0), counts.take(order)
     starts = run_starts(keys)
-    totals = by.reduceat(counts[order], starts)
-    return Table(keys[starts], totals).select(totals != 0)
+    totals = by.reduceat(counts, starts)
+    return Table(keys.take(starts, 0), totals).select(totals != 0)
 
 
 def by_order(tables: Iterable[Table], order: int) -> list[Table]:

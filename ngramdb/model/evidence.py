@@ -5,7 +5,6 @@ and only if its shorter parts were found.
 """
 
 from collections.abc import Iterator
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -46,9 +45,12 @@ def contexts_from(snapshot: Snapshot, keys: Ints, sums: Ints) -> Contexts:
         missing = np.maximum(snapshot.counts(keys)[:, 0] - total, 0)
         total = total + missing
 
-    @cache
+    read: list[Ints] = []  # Comparing models weighs the same contexts again.
+
     def read_followers() -> Ints:
-        return snapshot.followers_and_suffixes(keys).T
+        if not read:
+            read.append(snapshot.followers_and_suffixes(keys).T)
+        return read[0]
 
     return Contexts(keys.shape[1] + 1, followers, total, once, twice, missing, read_followers)
 

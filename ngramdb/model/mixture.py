@@ -44,7 +44,7 @@ class WeightedModels(LanguageModel):
             model.require_normalised()
         self.weights = _checked_weights(weights, len(self.models))
         self._union = Union()
-        self.tokenizer  # noqa: B018
+        self._shared_tokenizer()
 
     def __repr__(self) -> str:
         return f"Mixture({self.models}, {self.weights})"
@@ -55,6 +55,10 @@ class WeightedModels(LanguageModel):
 
     @property
     def tokenizer(self) -> Tokenizer:
+        return self._shared_tokenizer()
+
+    def _shared_tokenizer(self) -> Tokenizer:
+        """Checked on each use, as a store that is not yet created may still choose another."""
         first, *others = (model.tokenizer for model in self.models)
         for other in others:
             if other != first:

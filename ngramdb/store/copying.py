@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
-from ngramdb.common.errors import StoreError, UsageError
+from ngramdb.common.errors import StoreError, UsageError, require_whole_number
 from ngramdb.common.outputs import SQLITE_SIDE_FILES, whole_file
 from ngramdb.store.database import Database
 from ngramdb.store.ledger import Ledger, open_ledger
 from ngramdb.store.pool import Location
 from ngramdb.store.report import OnChange, Report
+from ngramdb.store.schema import MAX_ORDER
 from ngramdb.store.settings import Request, Settings
 from ngramdb.store.snapshot import Snapshot
 from ngramdb.store.sources import all_sources
@@ -93,7 +94,8 @@ def rebuild(
     counts_only: bool,
     allowed: list[str] | None,
 ) -> None:
-    Request(order)
+    if order is not None:
+        require_whole_number("the order", order, 1, MAX_ORDER)
     with database.read() as snapshot, _new_store(location, database) as target:
         old = snapshot.settings
         new = Settings(

@@ -56,7 +56,10 @@ class Database:
 
     @property
     def settings(self) -> Settings:
-        if settings := self._settings or self.stored_settings():
+        return self._settings or self.require_store()
+
+    def require_store(self) -> Settings:
+        if settings := self.stored_settings():
             return settings
         if self.backend.in_memory:
             return self.request.for_new_store()
@@ -135,7 +138,7 @@ class Database:
 
     def query(self, query: str, parameters: Parameters) -> Generator[Row, None, None]:
         """The column names and then the rows of a user's query."""
-        self.settings  # noqa: B018
+        self.require_store()
         if not self.backend.in_memory:
             with self.pool.borrow() as link:
                 yield from link.user_query(query, parameters)

@@ -36,6 +36,8 @@ class _Plan:
     spans: Spans = field(default_factory=list)
     lost: Ints | None = None
     note: str = ""
+    # The sentences and tokens that a grown source had before.
+    held: tuple[int, int] = (0, 0)
 
 
 class _Overtaken(Exception):
@@ -121,7 +123,7 @@ class Ingest:
         plan = _Plan(found, name, action, old, {"packed_digest": packed_digest})
         if old and action == "moved":
             plan.note = f"from {old.name}"
-        elif old and (action == "changed" or self._rereads(old)):
+        elif old and (action == "changed" or (found.named and self._rereads(old))):
             self._on_change.check(old)
             plan.action = "replaced" if self._on_change.replace else "added"
         if self._dry_run and plan.action == "added":
@@ -129,16 +131,10 @@ class Ingest:
         return plan
 
     def _rereads(self, old: Source) -> bool:
-        """With --replace, a file that was read with the wrong options can be read again."""
+        """With --replace, a named file that was read with the wrong options is read again."""
         return self._on_change.replace and self._reading not in (Reading(), reading_of(old))
 
-    def _stage(
-        self,
-        plan: _Plan,
-        staging: Staging,
-        catalogue: Catalogue,
-        advance: Advance,
-    ) -> None:
+    def _stage(self, plan: _Plan, staging: Staging, catalogue: Catalogue, advance: Advance) -> None:
         path, lexicon = plan.found.path, staging.lexicon
         grown = plan.old if plan.action == "grown" else None
         reading = reading_of(grown) if grown else self._reading
@@ -147,6 +143,7 @@ class Ingest:
         document = self._streams.get(path) or Document(File(path, advance=advance), reading)
         try:
             if grown:
+                plan.held = grown.sentences, grown.tokens
                 plan.lost, parts = growth(grown, document, lexicon)
             else:
                 parts = framed_blocks(lexicon.tokenizer.unwrap(document.blocks()), lexicon)
@@ -163,30 +160,21 @@ class Ingest:
 
     def _commit(self, plans: list[_Plan], staging: Staging, settings: Settings) -> None:
         with open_ledger(self._database, settings) as ledger:
-            current = {source.name: source for source in all_sources(ledger.transaction)}
-            for plan in plans:
-                name = plan.old.name if plan.old else plan.name
-                taken = name != plan.name and plan.name in current
-                if taken or (not plan.found.is_stream and current.get(name) != plan.old):
-                    raise _Overtaken
-            before = [(p.old.sentences, p.old.tokens) if p.old else (0, 0) for p in plans]
+            _require_unchanged(plans, all_sources(ledger.transaction))
             for plan in plans:
                 if plan.old and plan.lost is not None and len(plan.lost):
                     # An erased word must not come back with the line that is read again.
                     erased = retract(ledger, plan.old, plan.lost, staging.lexicon)
                     staging.blank_out(plan.spans, erased)
             ids = staging.intern(ledger.transaction)
-            for plan, sizes in zip(plans, before, strict=True):
+            for plan in plans:
                 source = self._source_for(plan, ledger)
-                sentences, tokens = (
-                    sizes if source is plan.old else (source.sentences, source.tokens)
-                )
+                held = plan.held if plan.action == "grown" else (source.sentences, source.tokens)
                 for part in staging.read(plan.spans):
                     ledger.deposit(source, ids.take(part))
-                counted = source.sentences - sentences, source.tokens - tokens
-                self._outcomes[plan.found.path] = Outcome(
-                    plan.name, plan.action, *counted, plan.note
-                )
+                gained = source.sentences - held[0], source.tokens - held[1]
+                outcome = Outcome(plan.name, plan.action, *gained, plan.note)
+                self._outcomes[plan.found.path] = outcome
             staging.close()  # Counting comes last, and wants the memory.
 
     def _source_for(self, plan: _Plan, ledger: Ledger) -> Source:
@@ -199,6 +187,15 @@ class Ingest:
         if plan.old:
             self._on_change.make_room(ledger, plan.old)
         return ledger.new_source(plan.name, FILE, **plan.details)
+
+
+def _require_unchanged(plans: list[_Plan], sources: list[Source]) -> None:
+    current = {source.name: source for source in sources}
+    for plan in plans:
+        name = plan.old.name if plan.old else plan.name
+        taken = name != plan.name and plan.name in current
+        if taken or (not plan.found.is_stream and current.get(name) != plan.old):
+            raise _Overtaken
 
 
 def _refusal(found: Found, name: str, error: InputError) -> Outcome:

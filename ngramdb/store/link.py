@@ -43,8 +43,8 @@ class Link(ABC):
 
     def rows(self, statement: Statement, /, **values: object) -> list[Row]:
         text, constants = _compiled(type(self), statement)
-        self.cursor.execute(text, constants | values)
-        return self.cursor.fetchall() if self.cursor.description else []
+        cursor = self.cursor.execute(text, constants | values if constants else values)
+        return cursor.fetchall() if cursor.description else []
 
     def each(self, statement: Statement, values: Sequence[Mapping[str, object]]) -> None:
         if values:
@@ -181,7 +181,7 @@ class Backend(ABC):
 @lru_cache(maxsize=2048)
 def _compiled(kind: type[Link], statement: Statement) -> tuple[str, dict[str, object]]:
     compiled: Any = statement.compile(dialect=kind.dialect)
-    return str(compiled), compiled.params
+    return str(compiled), {name: own for name, own in compiled.params.items() if own is not None}
 
 
 @cache

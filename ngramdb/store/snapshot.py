@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from ngramdb.common.arrays import Ints
+from ngramdb.common.arrays import Ints, is_sorted, row_order
 from ngramdb.store import schema, statements
 from ngramdb.store.link import Link
 from ngramdb.store.settings import Settings
@@ -126,6 +126,9 @@ class Snapshot:
         self, context: Sequence[int], words: Sequence[int], kinds: tuple[str, ...]
     ) -> Ints:
         """Row n - 1 has each word's count after the context's last n - 1 words."""
+        if len(words) == 1:  # The commonest case, without the cost of a batch.
+            query = statements.counts_of_one(self.order, kinds)
+            return np.array(self.link.rows(query, **schema.arguments([*context, *words]))).T
         batch = np.array([(number, *context, word) for number, word in enumerate(words)])
         rows = self.link.feed(statements.counts_at_each_order(self.order, kinds), batch)
         return np.array(sorted(rows)).T[1:]
@@ -145,6 +148,8 @@ class Snapshot:
         """A whole table in key order: rows of `width` ids and then the columns."""
         query, last = statements.page(table, width, tuple(columns), _PAGE), [GAP] * width
         while len(rows := self.link.matrix(query, **schema.arguments(last))):
+            if not is_sorted(rows[:, :width]):  # Neither database promises an aggregate's order.
+                rows = rows[row_order(rows[:, :width])]
             last = rows[-1, :width].tolist()
             yield rows
 

@@ -71,16 +71,25 @@ def few_followers_of_one(grams: sa.TableClause, width: int, kind: str) -> Select
     return sa.select(_packed_sums(grams, kind, parameters(width)))
 
 
-@cache
-def counts_at_each_order(order: int, kinds: tuple[str, ...]) -> Select:
-    """For each n-gram of the batch: its number, then the counts of its last 1, 2, … words."""
-    number, *ngram = batch(len(kinds) + 1).c
-    counts = []
+def _counts_of_endings(order: int, kinds: tuple[str, ...], ngram: Sequence[Column]) -> list[Column]:
+    """The counts of an n-gram's last 1, 2, … words."""
+    counts: list[Column] = []
     for n, kind in enumerate(kinds, 1):
         grams = schema.grams(n, order)
         count = sa.select(grams.c[kind]).where(starts_with(grams, ngram[-n:])).scalar_subquery()
         counts.append(sa.func.coalesce(count, constant(0)))
-    return sa.select(number, *counts)
+    return counts
+
+
+@cache
+def counts_at_each_order(order: int, kinds: tuple[str, ...]) -> Select:
+    number, *ngram = batch(len(kinds) + 1).c
+    return sa.select(number, *_counts_of_endings(order, kinds, ngram))
+
+
+@cache
+def counts_of_one(order: int, kinds: tuple[str, ...]) -> Select:
+    return sa.select(*_counts_of_endings(order, kinds, parameters(len(kinds))))
 
 
 @cache

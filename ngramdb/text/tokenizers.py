@@ -89,14 +89,16 @@ class Whitespace(Tokenizer):
     name = "whitespace"
     separators = b" \t\v\f\x1c\x1d\x1e\x1f"
 
+    def tokens(self, text: str) -> list[str]:
+        return self.normalize(unix_lines(text)).replace("\n", f" {BREAK} ").split()
+
     def spaced(self, text: str) -> str:
         text = self.normalize(text)
         # Every space but the ASCII one counts as unprintable, and the test is quick.
         return text if text.isprintable() else _OTHER_SPACE.sub(" ", text)
 
     def split(self, block: str) -> Iterator[list[str]]:
-        for piece in pieces(block):
-            yield self.normalize(piece).replace("\n", f" {BREAK} ").split()
+        return map(self.tokens, pieces(block))
 
 
 class Verbatim(Tokenizer):
