@@ -50,7 +50,7 @@ def test_count_pruning_gives_kenlms_model(books, data):
 
 def test_tuned_discounts_beat_kenlms(books, data):
     books.tune(data / "books" / "dev.txt.xz")
-    assert books.model("tuned").perplexity(data / "books" / "test.txt.xz") < 212.8
+    assert books.model("tuned").perplexity(data / "books" / "test.txt.xz") < 208
 
 
 def test_raw_books_ingest_sensibly_with_no_options(data):

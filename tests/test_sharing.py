@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 from conftest import ROOT
 from corpora import zipfian
+from reference import views_of
 
 from ngramdb import Store, StoreError, load
 
@@ -136,6 +137,23 @@ def test_a_closed_store_is_one_file_that_opens_in_a_read_only_folder(monkeypatch
         with closing(sqlite3.connect("s.db")) as owner, owner:
             owner.execute("update _grams_1 set count = 7")
         assert store.count("red") == 7
+
+
+def test_ctrl_c_while_the_writing_thread_starts_stores_nothing(make, monkeypatch):
+    store, start, threads = make("red fox"), threading.Thread.start, []
+    before = views_of(store)
+
+    def interrupted(thread):
+        threads.append(thread)
+        start(thread)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(threading.Thread, "start", interrupted)
+        store.add([[f"w{number}" for number in range(200_000)]])
+    threads[0].join()
+    assert views_of(store) == before
+    assert store.check().ok
 
 
 def test_the_log_does_not_grow_without_end():

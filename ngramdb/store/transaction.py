@@ -5,9 +5,11 @@ counts and the vocabulary follow by deltas, so the work is in proportion to the 
 """
 
 import secrets
+import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import sqlalchemy as sa
@@ -36,7 +38,8 @@ class Transaction(Snapshot):
         super().__init__(link, settings, name)
         self._writer: ThreadPoolExecutor | None = None
         self._writes: deque[tuple[Future[None], int]] = deque()
-        self._failed = False
+        self._writing = threading.Lock()
+        self._stopped = False
         self._maybe_unused: list[Ints] = []
         self._rows_written = 0
         self.totals = self.totals  # Read now, changed in memory and saved at the end.
@@ -60,20 +63,29 @@ class Transaction(Snapshot):
                 write(self._link)
             return
         self._writer = self._writer or ThreadPoolExecutor(1)
-        self._writes.append((self._writer.submit(self._unless_failed, write), rows))
+        self._writes.append((self._writer.submit(self._unless_stopped, write), rows))
         while len(self._writes) > 2 and sum(own for _, own in self._writes) > _QUEUED_ROWS:
             self._writes.popleft()[0].result()
 
-    def _unless_failed(self, write: Callable[[Link], None]) -> None:
-        # A full disk ends the transaction, and a later statement would commit by itself.
-        if not self._failed:
-            self._failed = True
-            write(self._link)
-            self._failed = False
+    def _unless_stopped(self, write: Callable[[Link], None]) -> None:
+        # After a rollback, or a full disk, a further statement would commit by itself.
+        with self._writing:
+            if not self._stopped:
+                try:
+                    write(self._link)
+                except BaseException:
+                    self._stopped = True
+                    raise
 
     def stop(self) -> None:
-        if self._writer:
-            self._writer.shutdown(cancel_futures=True)
+        """Make sure that nothing more is written, whenever and however often Ctrl-C comes."""
+        self._stopped = True
+        while self._writer:
+            # Shutting down does not wait for a thread whose start was interrupted; the lock does.
+            with suppress(KeyboardInterrupt):
+                self._writer.shutdown(cancel_futures=True)
+                with self._writing:
+                    self._writer = None
 
     def finish(self) -> None:
         if self._maybe_unused:
