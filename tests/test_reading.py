@@ -175,6 +175,10 @@ def test_chars_has_a_visible_space(write):
             ["“ Don't , ” said Mr . Darcy .", "It cost 3.50 !"],
         ),
         ('"Go away now. I am busy," he said.', ['" Go away now .', 'I am busy , " he said .']),
+        (
+            "He is come--Mr. Darcy. I saw--Jane. She ran.",
+            ["He is come -- Mr . Darcy .", "I saw -- Jane .", "She ran ."],
+        ),
         ("A title\nhello there\nbye", ["A title", "hello there", "bye"]),
         (
             "It is a truth that a line which is wrapped at a fixed\nwidth goes on. So does _this_.",

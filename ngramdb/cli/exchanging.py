@@ -105,11 +105,14 @@ def mix(
         raise UsageError("give OUT, then two or more models, then either --weights or --fit")
     splitting, smoothing = taken(given, "tokenizer", "lowercase"), given.pop("smoothing")
     kinds, models = {location: kind_of(location) for location in locations}, {}
+    for_arpa = splitting
     # ARPA files come last, and take the tokenizer of a model that has one.
     for location in sorted(kinds, key=lambda location: kinds[location] == "arpa"):
-        choices = {"smoothing": smoothing} if kinds[location] == "store" else {}
-        model = models[location] = open_model({"model": location, **splitting, **choices})
-        splitting = {"tokenizer": model.tokenizer, "lowercase": model.tokenizer.lowercase}
+        choices = for_arpa if kinds[location] == "arpa" else splitting
+        if kinds[location] == "store":
+            choices = choices | {"smoothing": smoothing}
+        model = models[location] = open_model({"model": location, **choices})
+        for_arpa = {"tokenizer": model.tokenizer, "lowercase": model.tokenizer.lowercase}
     mixture = Mixture([models[location] for location in locations], weights)
     if fit:
         mixture.fit(Files(fit))

@@ -16,6 +16,7 @@ _SEGMENT_WINDOW = 1 << 13
 _CYRILLIC = re.compile("[а-яё]{3}")
 _GERMAN = re.compile(r"ß|\b(?:und|der|das|ist|nicht|ein|eine|für|auf|ich|sich|zu|im|wir|wurde)\b")
 _QUOTATION = re.compile(r"[\"“„«「][^\"“”„«»「」]{8,}|(?<!\w)['‘](?:[^'‘’]|['’](?=\w)){8,}")
+_GLUED_TITLE = re.compile(r"[-—_“‘„«]([A-ZА-Я]\w{1,4}\.\s+)$")
 _INNER_APOSTROPHE = re.compile(r"’(?<=\w’)(?=\w)")
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _CLOSING = frozenset(",.;:!?)]}%…”’»")
@@ -70,6 +71,12 @@ def _sentences(line: str) -> Iterator[str]:
         for speech in _QUOTATION.finditer(window):
             cuts.update(speech.start() + 1 + cut for cut in _boundaries(speech[0][1:], language))
         for cut in sorted(cuts):
+            # It also misses a title that is glued to a dash or a quote; alone, it knows it.
+            title = _GLUED_TITLE.search(window, max(cut - 10, 0), cut)
+            if title and len(title[1]) not in _boundaries(
+                title[1] + window[cut : cut + 20], language
+            ):
+                continue
             yield line[begun : start + cut]
             begun = start + cut
         more = start + _SEGMENT_WINDOW < len(line)
