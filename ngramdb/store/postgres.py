@@ -148,7 +148,7 @@ class PostgresLink(Link):
             self.cursor.execute(f"CREATE SCHEMA {self._schema}")
 
     def suspend_keys(self, table: sa.TableClause) -> bool:
-        """Building an index from sorted rows is twice as quick as keeping it up row by row."""
+        """Building an index from sorted rows is quicker than keeping it up row by row."""
         if self._first_load:  # So this role owns the tables, and no reader has data to wait for.
             # Readers take _state first, so locking it first rules out a deadlock with them.
             self.cursor.execute(f"LOCK {schema.state.name}")

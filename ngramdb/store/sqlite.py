@@ -124,7 +124,7 @@ class SQLiteLink(Link):
         def connect() -> sqlite3.Connection:
             # A short timeout keeps Ctrl-C alive; `_patiently` does the real waiting.
             return sqlite3.connect(
-                uri, 0.1, uri=True, check_same_thread=False, cached_statements=1024
+                uri, timeout=0.1, uri=True, check_same_thread=False, cached_statements=1024
             )
 
         super().__init__(
@@ -213,7 +213,7 @@ class SQLiteLink(Link):
         Before SQLite 3.51.3, a commit that overlaps a checkpoint can lose data. So automatic
         checkpoints are off, and a second connection holds the write lock throughout.
         """
-        guard = sqlite3.connect(self._file.address, 0, isolation_level=None)
+        guard = sqlite3.connect(self._file.address, timeout=0, isolation_level=None)
         try:
             guard.execute("BEGIN IMMEDIATE")
             for _ in range(2):  # The second catches up with readers that were just finishing.
