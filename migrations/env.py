@@ -1,4 +1,4 @@
-"""Runs the migrations inside the transaction that `ngramdb.store.migrate` has opened."""
+"""Runs the migrations inside the transaction that `ngramdb.database.migrate` has opened."""
 
 from alembic import context
 

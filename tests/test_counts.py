@@ -32,9 +32,9 @@ def test_any_split_into_adds_gives_the_dictionary_model(place, parts, order):
 
 
 def test_text_longer_than_a_segment_or_a_batch_counts_the_same(make, monkeypatch, write):
-    monkeypatch.setattr("ngramdb.store.ledger.SEGMENT", 30_000)
+    monkeypatch.setattr("ngramdb.sources.writer.SEGMENT", 30_000)
     monkeypatch.setattr("ngramdb.counting.running_text._BATCH", 1000)
-    monkeypatch.setattr("ngramdb.store.snapshot._PAGE", 700)
+    monkeypatch.setattr("ngramdb.counts.snapshot._PAGE", 700)
     sentences = zipfian(8000)
     for number in range(4):
         write(f"books/{number}.txt", text_of(sentences[number::4]))

@@ -85,7 +85,7 @@ def test_frozen_models_score_as_the_live_one(place, kept, gone, order, tests):
 
 @pytest.mark.parametrize("name", RECURSIVE)
 def test_contexts_that_span_pages_export_correctly(store, name, monkeypatch):
-    monkeypatch.setattr("ngramdb.store.snapshot._PAGE", 50)
+    monkeypatch.setattr("ngramdb.counts.snapshot._PAGE", 50)
     live, tests = store.model(name), zipfian(200, seed=1)
     live.compile("m.lm")
     assert load("m.lm").log_probabilities(tests) == pytest.approx(
@@ -296,7 +296,7 @@ def test_a_damaged_file_loads_or_raises_our_error(monkeypatch, name, edits):
         writers = {"arpa": store.model().export_arpa, "lm": store.model().compile}
         writers.get(name.partition(".")[2], store.export_counts)(name)
     if name == "unchecked.lm":  # As for a file that is too large to verify on opening.
-        monkeypatch.setattr("ngramdb.backoff.compiled_file._ALWAYS_VERIFIED", 0)
+        monkeypatch.setattr("ngramdb.frozen.compiled_file._ALWAYS_VERIFIED", 0)
     data = bytearray(Path(name).read_bytes())
     for place, size, junk, in_place in edits:
         at = int(place * len(data))

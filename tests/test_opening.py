@@ -13,7 +13,7 @@ from reference import Reference, views_of
 
 import ngramdb
 from ngramdb import MissingStoreError, Store, StoreError
-from ngramdb.store import migrate
+from ngramdb.database import migrate
 
 FIXTURES = Path(__file__).parent / "fixtures"
 FIXTURE_TAIL = [["red", "fox"], ["red", "hen"], ["a", "blue", "jay"]]

@@ -6,7 +6,7 @@ from corpora import zipfian
 from reference import views_of
 
 from ngramdb import Store, StoreError
-from ngramdb.store.transaction import Transaction
+from ngramdb.counts.update import Transaction
 
 
 def test_merge_moves_a_store_there_and_back(postgres):

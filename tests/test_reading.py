@@ -94,7 +94,7 @@ def test_options_say_how_to_read(write):
 
 
 def test_a_line_over_the_limit_is_refused(write, monkeypatch):
-    monkeypatch.setattr("ngramdb.text.files.MAX_LINE_LENGTH", 200_000)
+    monkeypatch.setattr("ngramdb.text.formats.files.MAX_LINE_LENGTH", 200_000)
     with pytest.raises(InputError, match="line 2: longer than the limit"):
         ingested(write("a.txt", "a\n" + "b " * 300_000))
 

@@ -7,8 +7,8 @@ import numpy as np
 from ngramdb.common.arrays import Floats, Ints
 from ngramdb.common.errors import EmptyModelError, UsageError
 from ngramdb.common.rows import Rows
-from ngramdb.store.snapshot import Snapshot
-from ngramdb.text.sentences import EOS, GAP, UNK
+from ngramdb.counts.snapshot import Snapshot
+from ngramdb.text.tokenizers.sentences import EOS, GAP, UNK
 
 MEASURES = ("log-likelihood", "pmi", "t-score", "log-dice")
 

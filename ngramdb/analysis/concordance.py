@@ -11,10 +11,10 @@ from ngramdb.common.arrays import Ints
 from ngramdb.common.errors import StoreError
 from ngramdb.common.feedback import log
 from ngramdb.common.rows import Rows
-from ngramdb.counting.tables import Table
-from ngramdb.store.snapshot import Snapshot
-from ngramdb.store.sources import all_sources, chunks_of, require_kept
-from ngramdb.text.sentences import BOS, EOS, GAP
+from ngramdb.counting.ngram_counts import Table
+from ngramdb.counts.snapshot import Snapshot
+from ngramdb.sources.catalogue import all_sources, chunks_of, require_kept
+from ngramdb.text.tokenizers.sentences import BOS, EOS, GAP
 
 
 class Line(NamedTuple):

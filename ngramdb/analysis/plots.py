@@ -13,10 +13,10 @@ from ngramdb.common.errors import UsageError, import_extra
 from ngramdb.common.feedback import log
 from ngramdb.common.outputs import PathLike, whole_file
 from ngramdb.common.rows import printable
+from ngramdb.counts.snapshot import Snapshot
 from ngramdb.model.explanation import ExplainedToken
 from ngramdb.model.tuning import Comparison
-from ngramdb.store.snapshot import Snapshot
-from ngramdb.text.sentences import EOS
+from ngramdb.text.tokenizers.sentences import EOS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from ngramdb.common.errors import UsageError
 from ngramdb.common.rows import Rows
-from ngramdb.store.ranking import matching_ngrams
-from ngramdb.store.snapshot import Snapshot
+from ngramdb.counts.ranking import matching_ngrams
+from ngramdb.counts.snapshot import Snapshot
 from ngramdb.text.arguments import Tokens, as_phrase
-from ngramdb.text.records import check_text
-from ngramdb.text.subwords import Subwords
-from ngramdb.text.tokenizers import Chars, Tokenizer
+from ngramdb.text.formats.records import check_text
+from ngramdb.text.tokenizers.base import Chars, Tokenizer
+from ngramdb.text.tokenizers.subwords import Subwords
 
 _WILDCARDS = re.compile(r"(?<!\\)\*+")
 _WILDCARD = re.compile(r"(?<!\\)\*")

@@ -14,7 +14,7 @@ from ngramdb.common.errors import (
 )
 from ngramdb.model.base import LanguageModel
 from ngramdb.model.totals import Evaluation
-from ngramdb.store.report import IngestError
+from ngramdb.sources.report import IngestError
 from ngramdb.text.arguments import Files
 
 __all__ = [

@@ -12,15 +12,15 @@ from ngramdb.api.results import Info, QueryRows, SourceInfo, describe
 from ngramdb.common.errors import EmptyModelError, require_whole_number
 from ngramdb.common.outputs import PathLike, whole_stream
 from ngramdb.common.rows import Rows
+from ngramdb.counts import exports
+from ngramdb.database.connection import Parameters
+from ngramdb.database.database import Database
 from ngramdb.model import tuning
-from ngramdb.store import exports
-from ngramdb.store.check import Checkup, check
-from ngramdb.store.database import Database
-from ngramdb.store.link import Parameters
-from ngramdb.store.sources import all_sources
+from ngramdb.sources.catalogue import all_sources
+from ngramdb.sources.check import Checkup, check
 from ngramdb.text.arguments import Text, Tokens, as_phrase, as_word
-from ngramdb.text.files import content_suffix
-from ngramdb.text.lines import require_unspaced
+from ngramdb.text.formats.files import content_suffix
+from ngramdb.text.formats.lines import require_unspaced
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

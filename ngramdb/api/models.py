@@ -11,30 +11,30 @@ import numpy as np
 
 from ngramdb.analysis import plots
 from ngramdb.api.inspection import source_paths
-from ngramdb.backoff.arpa_reader import read_arpa
-from ngramdb.backoff.arpa_writer import write_arpa
-from ngramdb.backoff.compiled_file import is_compiled, read_compiled, write_compiled
-from ngramdb.backoff.estimate import estimate
-from ngramdb.backoff.frozen import FrozenScorer
-from ngramdb.backoff.mixing import mixed_trie, trie_of
-from ngramdb.backoff.pruning import Pruning, prune_by_entropy
-from ngramdb.backoff.tables import Tables, kernels
-from ngramdb.backoff.trie import Header, Trie
 from ngramdb.common.errors import InputError, UsageError
 from ngramdb.common.feedback import log, utc_now
 from ngramdb.common.outputs import PathLike, is_sqlite_file, whole_stream
+from ngramdb.database.database import Database
+from ngramdb.database.pool import is_url
+from ngramdb.database.settings import Request, Settings
+from ngramdb.frozen.arpa.reader import read_arpa
+from ngramdb.frozen.arpa.writer import write_arpa
+from ngramdb.frozen.compiled_file import is_compiled, read_compiled, write_compiled
+from ngramdb.frozen.estimate import estimate
+from ngramdb.frozen.hashed import Tables, kernels
+from ngramdb.frozen.mixing import mixed_trie, trie_of
+from ngramdb.frozen.pruning import Pruning, prune_by_entropy
+from ngramdb.frozen.scoring import FrozenScorer
+from ngramdb.frozen.trie import Header, Trie
 from ngramdb.model import mixture
 from ngramdb.model.base import LanguageModel
 from ngramdb.model.explanation import Explanation, explain
 from ngramdb.model.live import LiveModel
-from ngramdb.model.recipes import Recipe
-from ngramdb.store.database import Database
-from ngramdb.store.pool import is_url
-from ngramdb.store.settings import Request, Settings
+from ngramdb.model.spec import Recipe
 from ngramdb.text.arguments import Tokens, as_phrase
-from ngramdb.text.choice import named_tokenizer
-from ngramdb.text.files import COMPRESSED
-from ngramdb.text.tokenizers import BEGIN, Tokenizer, Verbatim
+from ngramdb.text.formats.files import COMPRESSED
+from ngramdb.text.tokenizers.base import BEGIN, Tokenizer, Verbatim
+from ngramdb.text.tokenizers.choice import named_tokenizer
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

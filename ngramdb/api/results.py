@@ -4,9 +4,9 @@ from collections import namedtuple
 from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple
 
-from ngramdb.model.recipes import Recipe, vocabulary_size
-from ngramdb.store.snapshot import Snapshot
-from ngramdb.store.sources import all_sources
+from ngramdb.counts.snapshot import Snapshot
+from ngramdb.model.spec import Recipe, vocabulary_size
+from ngramdb.sources.catalogue import all_sources
 
 
 class SourceInfo(NamedTuple):

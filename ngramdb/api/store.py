@@ -10,21 +10,21 @@ from ngramdb.api.models import Model
 from ngramdb.common.errors import InputError, UsageError, require_whole_number
 from ngramdb.common.outputs import PathLike
 from ngramdb.common.rows import Rows
+from ngramdb.counts.exports import ranked_words
+from ngramdb.database.database import Database
+from ngramdb.database.pool import Location
+from ngramdb.database.settings import Request
 from ngramdb.model import tuning
-from ngramdb.model.recipes import Recipe
-from ngramdb.store import adding, copying, removal
-from ngramdb.store.database import Database
-from ngramdb.store.exports import ranked_words
-from ngramdb.store.imports import import_files
-from ngramdb.store.ingest import Ingest
-from ngramdb.store.pool import Location
-from ngramdb.store.report import OnChange, Report
-from ngramdb.store.settings import Request
+from ngramdb.model.spec import Recipe
+from ngramdb.sources import adding, copying, removal
+from ngramdb.sources.imports import import_files
+from ngramdb.sources.ingest import Ingest
+from ngramdb.sources.report import OnChange, Report
 from ngramdb.text.arguments import Text, ready_tokens
-from ngramdb.text.choice import named_tokenizer
-from ngramdb.text.count_files import read_word_list
-from ngramdb.text.documents import Reading
-from ngramdb.text.folders import find_files
+from ngramdb.text.formats.count_files import read_word_list
+from ngramdb.text.formats.documents import Reading
+from ngramdb.text.formats.folders import find_files
+from ngramdb.text.tokenizers.choice import named_tokenizer
 
 
 class Store(Inspection):

@@ -5,11 +5,11 @@ from typing import Any, Self
 
 from ngramdb.api.models import Model
 from ngramdb.api.store import Store
-from ngramdb.model.recipes import Recipe
-from ngramdb.store.pool import Location
-from ngramdb.store.ranking import matching_ngrams
+from ngramdb.counts.ranking import matching_ngrams
+from ngramdb.database.pool import Location
+from ngramdb.model.spec import Recipe
 from ngramdb.text.arguments import Text, Tokens
-from ngramdb.text.tokenizers import BEGIN, END
+from ngramdb.text.tokenizers.base import BEGIN, END
 
 Key = tuple[str, ...]
 

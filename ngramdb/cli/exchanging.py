@@ -11,7 +11,7 @@ from ngramdb.cli import options
 from ngramdb.cli.keeping import show_report
 from ngramdb.cli.options import open_model, open_store, taken
 from ngramdb.common.feedback import log
-from ngramdb.text.files import content_suffix
+from ngramdb.text.formats.files import content_suffix
 
 commands = click.Group()
 

@@ -10,7 +10,7 @@ from ngramdb.cli import options
 from ngramdb.cli.options import open_store, taken
 from ngramdb.cli.output import show_rows
 from ngramdb.common.feedback import log
-from ngramdb.store.report import Report
+from ngramdb.sources.report import Report
 
 commands = click.Group()
 

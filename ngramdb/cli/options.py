@@ -10,7 +10,7 @@ import click
 from ngramdb.api import Files, FrozenModel, Model, Store, load
 from ngramdb.cli.output import FORMATS
 from ngramdb.common.errors import UsageError
-from ngramdb.text import documents
+from ngramdb.text.formats import documents
 
 F = TypeVar("F", bound=Callable[..., Any])
 Options = dict[str, Any]

@@ -14,7 +14,7 @@ import numpy as np
 
 from ngramdb.common.arrays import Bools, Bytes, Ints, row_order, run_lengths
 from ngramdb.common.feedback import Advance, ignore
-from ngramdb.text.sentences import BOS, EOS
+from ngramdb.text.tokenizers.sentences import BOS, EOS
 
 # Takes n-grams, their counts and their adjusted counts. Answers which of them appeared or
 # vanished, since each of those is one left neighbour more or less for its suffix.

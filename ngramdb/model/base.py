@@ -13,8 +13,8 @@ from ngramdb.common.feedback import log
 from ngramdb.common.rows import Rows
 from ngramdb.model.generation import sample_sentence
 from ngramdb.model.prediction import Prediction, best_words
+from ngramdb.model.state import View
 from ngramdb.model.totals import Evaluation, Totals, log_of_base, logarithm
-from ngramdb.model.view import View
 from ngramdb.text.arguments import (
     Files,
     Text,
@@ -27,9 +27,9 @@ from ngramdb.text.arguments import (
     resolved,
     sentences_of,
 )
+from ngramdb.text.formats.records import check_text
 from ngramdb.text.passages import batches, passage_of
-from ngramdb.text.records import check_text
-from ngramdb.text.tokenizers import BEGIN, END, Tokenizer
+from ngramdb.text.tokenizers.base import BEGIN, END, Tokenizer
 
 # Each distinct n-gram of a batch is looked up once, so large batches are much quicker.
 BATCH_CHARACTERS = 1 << 23

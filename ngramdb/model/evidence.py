@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ngramdb.common.arrays import Bools, Floats, Ints
+from ngramdb.counts.snapshot import Snapshot
 from ngramdb.smoothing.base import Contexts, Smoother, Weights
-from ngramdb.store.snapshot import Snapshot
-from ngramdb.text.sentences import BOS, GAP
+from ngramdb.text.tokenizers.sentences import BOS, GAP
 
 
 class Level(NamedTuple):

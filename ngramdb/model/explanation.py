@@ -15,7 +15,7 @@ from ngramdb.model.live import LiveModel, store_ids
 from ngramdb.model.totals import log_of_base, perplexity_of
 from ngramdb.text.arguments import Tokens
 from ngramdb.text.passages import passage_of
-from ngramdb.text.sentences import BOS, GAP, UNK
+from ngramdb.text.tokenizers.sentences import BOS, GAP, UNK
 
 
 class ExplainedStep(NamedTuple):

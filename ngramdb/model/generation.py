@@ -4,8 +4,8 @@ import numpy as np
 
 from ngramdb.common.arrays import Floats
 from ngramdb.common.errors import UsageError
-from ngramdb.model.view import View
-from ngramdb.text.tokenizers import END
+from ngramdb.model.state import View
+from ngramdb.text.tokenizers.base import END
 
 _BLOCK = 512
 

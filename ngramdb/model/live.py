@@ -9,6 +9,10 @@ import numpy as np
 
 from ngramdb.common.arrays import Bools, Floats, Ints
 from ngramdb.common.feedback import log
+from ngramdb.counts.ranking import best_followers, words_starting
+from ngramdb.counts.snapshot import Snapshot
+from ngramdb.database.database import Database
+from ngramdb.database.schema import COUNTS_OF_COUNTS
 from ngramdb.model.base import LanguageModel
 from ngramdb.model.evidence import (
     contexts_from,
@@ -18,19 +22,15 @@ from ngramdb.model.evidence import (
     logs_of,
     probabilities_from,
 )
-from ngramdb.model.recipes import Recipe, default_smoothing
-from ngramdb.model.view import Scores, Shortlist, View
+from ngramdb.model.spec import Recipe, default_smoothing
+from ngramdb.model.state import Scores, Shortlist, View
 from ngramdb.smoothing import SMOOTHERS
 from ngramdb.smoothing.base import Smoother, Weights
-from ngramdb.store.changes import stored_among
-from ngramdb.store.database import Database
-from ngramdb.store.ranking import best_followers, words_starting
-from ngramdb.store.schema import COUNTS_OF_COUNTS
-from ngramdb.store.snapshot import Snapshot
+from ngramdb.sources.changes import stored_among
 from ngramdb.text.arguments import Files
 from ngramdb.text.passages import Passage
-from ngramdb.text.sentences import BOS, GAP, UNK
-from ngramdb.text.tokenizers import Tokenizer
+from ngramdb.text.tokenizers.base import Tokenizer
+from ngramdb.text.tokenizers.sentences import BOS, GAP, UNK
 
 _CACHED_CONTEXTS = 20_000
 _CACHED_FOLLOWER_LISTS = 500

@@ -14,12 +14,12 @@ from ngramdb.common.arrays import Bools, Floats, Ints
 from ngramdb.common.errors import EmptyModelError, UsageError
 from ngramdb.model.base import LanguageModel
 from ngramdb.model.evidence import logs_of
+from ngramdb.model.state import Scores, Shortlist, View
 from ngramdb.model.tuning import held_out_passages
-from ngramdb.model.view import Scores, Shortlist, View
 from ngramdb.text.arguments import Files, Text
 from ngramdb.text.passages import Passage
-from ngramdb.text.sentences import BOS
-from ngramdb.text.tokenizers import Tokenizer
+from ngramdb.text.tokenizers.base import Tokenizer
+from ngramdb.text.tokenizers.sentences import BOS
 
 _EM_ROUNDS = 1000
 _LEAST_WEIGHT = 1e-9

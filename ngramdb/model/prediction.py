@@ -7,8 +7,8 @@ otherwise ask for a longer list.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ngramdb.model.view import View
-from ngramdb.text.tokenizers import END, MARKERS
+from ngramdb.model.state import View
+from ngramdb.text.tokenizers.base import END, MARKERS
 
 
 class Prediction(NamedTuple):

@@ -8,9 +8,9 @@ import numpy as np
 
 from ngramdb.common.arrays import Floats, sums_by
 from ngramdb.common.errors import UsageError
-from ngramdb.model.view import Scores
+from ngramdb.model.state import Scores
 from ngramdb.text.passages import Passage
-from ngramdb.text.sentences import BOS
+from ngramdb.text.tokenizers.sentences import BOS
 
 
 class Evaluation(NamedTuple):

@@ -11,19 +11,19 @@ import numpy as np
 from ngramdb.common.arrays import Floats
 from ngramdb.common.errors import UsageError
 from ngramdb.common.rows import Rows
+from ngramdb.database.database import Database
 from ngramdb.model.base import BATCH_CHARACTERS, LanguageModel
 from ngramdb.model.evidence import Level, gather, kinds_of, logs_of, probabilities_from
 from ngramdb.model.live import LiveModel, store_ids
-from ngramdb.model.recipes import Recipe
+from ngramdb.model.spec import Recipe
+from ngramdb.model.state import Scores
 from ngramdb.model.totals import Totals, perplexity_of
-from ngramdb.model.view import Scores
 from ngramdb.smoothing import SMOOTHERS
 from ngramdb.smoothing.kneser_ney import KneserNey
-from ngramdb.store.database import Database
 from ngramdb.text.arguments import Text
+from ngramdb.text.formats.records import check_text
 from ngramdb.text.passages import Passage, batches, passage_of
-from ngramdb.text.records import check_text
-from ngramdb.text.sentences import UNK
+from ngramdb.text.tokenizers.sentences import UNK
 
 MAX_HELD_OUT_TOKENS = 20_000_000
 _MARGIN = 1e-4  # Keeps fitted values inside their open bounds.

@@ -22,20 +22,20 @@ from ngramdb.api.store import Store
 from ngramdb.common.arrays import Floats, Ints, run_starts
 from ngramdb.common.errors import InputError, UsageError, import_extra
 from ngramdb.common.outputs import PathLike
-from ngramdb.counting.tables import Table, summed, tables_of_text
+from ngramdb.counting.ngram_counts import Table, summed, tables_of_text
+from ngramdb.database.database import Database
+from ngramdb.database.settings import Settings
+from ngramdb.sources.adding import framed_items
+from ngramdb.sources.catalogue import all_sources, source_name
+from ngramdb.sources.changes import stored_among
+from ngramdb.sources.imports import store_tables
+from ngramdb.sources.report import OnChange, Report
 from ngramdb.spark.session import explained_failures, text_column
-from ngramdb.store.adding import framed_items
-from ngramdb.store.changes import stored_among
-from ngramdb.store.database import Database
-from ngramdb.store.imports import store_tables
-from ngramdb.store.report import OnChange, Report
-from ngramdb.store.settings import Settings
-from ngramdb.store.sources import all_sources, source_name
-from ngramdb.text.documents import Reading, documents_of, sample_of
-from ngramdb.text.folders import Found, find_files
+from ngramdb.text.formats.documents import Reading, documents_of, sample_of
+from ngramdb.text.formats.folders import Found, find_files
 from ngramdb.text.passages import batches
-from ngramdb.text.sentences import Lexicon, check_vocabulary_size, sentence_hashes
-from ngramdb.text.tokenizers import MARKERS, Tokenizer
+from ngramdb.text.tokenizers.base import MARKERS, Tokenizer
+from ngramdb.text.tokenizers.sentences import Lexicon, check_vocabulary_size, sentence_hashes
 
 _TOKENS_A_SEGMENT = 1 << 22
 _TOKENS_A_RANGE = 1 << 21

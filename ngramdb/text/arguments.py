@@ -6,11 +6,11 @@ from itertools import chain, islice
 from typing import Any
 
 from ngramdb.common.errors import UsageError
-from ngramdb.text.documents import Document, Reading, documents_of
-from ngramdb.text.files import content_suffix
-from ngramdb.text.folders import find_files
-from ngramdb.text.records import check_text
-from ngramdb.text.tokenizers import BEGIN, BREAK, Tokenizer
+from ngramdb.text.formats.documents import Document, Reading, documents_of
+from ngramdb.text.formats.files import content_suffix
+from ngramdb.text.formats.folders import find_files
+from ngramdb.text.formats.records import check_text
+from ngramdb.text.tokenizers.base import BEGIN, BREAK, Tokenizer
 
 Tokens = str | Sequence[str]
 

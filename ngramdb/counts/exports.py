@@ -1,0 +1,47 @@
+"""Counts and the vocabulary as files for other tools."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+import numpy as np
+
+from ngramdb.counts.snapshot import Snapshot
+from ngramdb.text.formats.lines import require_unspaced
+from ngramdb.text.formats.records import spreadsheet_safe
+from ngramdb.text.tokenizers.sentences import FIRST_WORD
+
+Page = Iterable[tuple[str, int]]
+
+
+def ranked_words(snapshot: Snapshot) -> list[tuple[str, int]]:
+    """Words and their counts, most frequent first and ties alphabetical; no markers."""
+    ids, words = snapshot.vocabulary()
+    counts = snapshot.counts(ids[FIRST_WORD:, None])[:, 0].tolist()
+    ranked = sorted(zip(words[FIRST_WORD:], counts, strict=True))
+    return sorted(ranked, key=lambda entry: -entry[1])
+
+
+def count_pages(snapshot: Snapshot) -> Iterator[Page]:
+    ids, words = snapshot.vocabulary()
+    require_unspaced(words, "a count file")
+    spelling = np.empty(ids[-1] + 1, object)
+    spelling[ids] = words
+    for n in range(1, snapshot.order + 1):
+        for rows in snapshot.ngram_pages(n):
+            columns = (spelling[column].tolist() for column in rows.T[:n])
+            yield zip(map(" ".join, zip(*columns, strict=True)), rows[:, n].tolist(), strict=True)
+
+
+def write_pages(pages: Iterable[Page], stream: BinaryIO, csv_title: str | None) -> None:
+    """Lines of text, tab and count; or, given its first column's title, CSV."""
+    if csv_title:
+        stream.write(f"{csv_title},count\r\n".encode())
+    for page in pages:
+        text = io.StringIO(newline="")
+        if csv_title:
+            csv.writer(text).writerows((spreadsheet_safe(ngram), count) for ngram, count in page)
+        else:
+            text.write("".join([f"{ngram}\t{count}\n" for ngram, count in page]))
+        stream.write(text.getvalue().encode())

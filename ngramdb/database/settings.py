@@ -1,0 +1,60 @@
+"""What is fixed when a store is created, and what a caller may ask of it."""
+
+from dataclasses import dataclass, replace
+
+from ngramdb.common.errors import UsageError, require_whole_number
+from ngramdb.database.schema import MAX_ORDER
+from ngramdb.text.tokenizers.base import Tokenizer
+from ngramdb.text.tokenizers.choice import suited_tokenizer
+
+DEFAULT_ORDER = 3
+
+
+@dataclass(frozen=True)
+class Settings:
+    order: int
+    tokenizer: Tokenizer
+    counts_only: bool = False
+    closed: bool = False  # Words outside a fixed list count as <unk>.
+
+
+@dataclass(frozen=True)
+class Request:
+    """Settings as asked for. None takes the store's, or the default in a new store."""
+
+    order: int | None = None
+    tokenizer: Tokenizer | None = None
+    lowercase: bool | None = None
+    counts_only: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.order is not None:
+            require_whole_number("the order", self.order, 1, MAX_ORDER)
+
+    @classmethod
+    def exactly(cls, settings: Settings) -> "Request":
+        tokenizer = settings.tokenizer
+        return cls(settings.order, tokenizer, tokenizer.lowercase, settings.counts_only)
+
+    def for_new_store(self, sample: str = "", order: int = DEFAULT_ORDER) -> Settings:
+        tokenizer = self.tokenizer or suited_tokenizer(sample)
+        tokenizer = replace(tokenizer, lowercase=bool(self.lowercase))
+        return Settings(int(self.order or order), tokenizer, bool(self.counts_only))
+
+    def check(self, settings: Settings, store: str) -> None:
+        tokenizer = settings.tokenizer
+        conflict = None
+        if self.order not in (None, settings.order):
+            conflict = f"has order {settings.order}, not {self.order}"
+        elif self.tokenizer and replace(self.tokenizer, lowercase=tokenizer.lowercase) != tokenizer:
+            other = "another one" if self.tokenizer.name == tokenizer.name else self.tokenizer.name
+            conflict = f"has the tokenizer {tokenizer.name}, not {other}"
+        elif self.lowercase not in (None, tokenizer.lowercase):
+            conflict = "lowercases its text" if tokenizer.lowercase else "keeps letter case"
+        elif self.counts_only not in (None, settings.counts_only):
+            conflict = "keeps counts only" if settings.counts_only else "keeps its tokens"
+        if conflict:
+            raise UsageError(
+                f"{store} {conflict}, and a store's settings are fixed; "
+                "use its own, or make a new store with `ingest` or `rebuild`"
+            )

@@ -1,0 +1,1 @@
+"""ARPA files, the text format in which toolkits exchange back-off models."""

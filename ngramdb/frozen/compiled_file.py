@@ -1,0 +1,115 @@
+"""The compiled file: a JSON header, then the arrays of `Tables` as they lie in memory.
+
+    magic (8 bytes)  format (4)  header length (4)  header  arrays  CRC-32 of all before it (4)
+
+Numbers are little-endian, and each array starts at a multiple of 64 bytes.
+"""
+
+import json
+import mmap
+import os
+import struct
+import zlib
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from ngramdb.common.errors import InputError
+from ngramdb.frozen.hashed import Tables, ngram_tables, spelled, word_table
+from ngramdb.frozen.layout import BUCKET, capacity_for
+from ngramdb.frozen.trie import Header, Trie
+from ngramdb.text.tokenizers.choice import restore_tokenizer
+from ngramdb.text.tokenizers.sentences import FIRST_WORD
+
+MAGIC = b"ngramdb\0"
+FORMAT = 1
+_PREAMBLE = struct.Struct("<8sII")
+_CHECKSUM = struct.Struct("<I")
+_ALIGNMENT = 64
+# A larger file opens without being read; `verify` reads it on request.
+_ALWAYS_VERIFIED = 1 << 25
+
+
+def write_compiled(trie: Trie, stream: BinaryIO) -> None:
+    tokenizer, spelling = trie.header.tokenizer, spelled(trie.words)
+    sizes, words = [len(layer.keys) for layer in trie.layers], word_table(trie.words)
+    header = json.dumps(
+        {
+            "tokenizer": [tokenizer.name, tokenizer.lowercase, tokenizer.definition],
+            "smoothing": trie.header.smoothing,
+            "normalised": trie.header.normalised,
+            "origin": trie.header.origin,
+            "sizes": sizes,
+            "spelling": len(spelling),
+            "slots": [len(words), sizes[0], *map(capacity_for, sizes[1:])],
+        }
+    ).encode()
+    opening = _PREAMBLE.pack(MAGIC, FORMAT, len(header)) + header
+    checksum = 0
+    for array in chain([np.frombuffer(opening, np.uint8), spelling, words], ngram_tables(trie)):
+        for data in (array.data, bytes(-array.nbytes % _ALIGNMENT)):
+            checksum = zlib.crc32(data, checksum)
+            stream.write(data)
+        del array, data
+    stream.write(_CHECKSUM.pack(checksum))
+
+
+def is_compiled(path: str) -> bool:
+    with open(path, "rb") as file:
+        return file.read(len(MAGIC)) == MAGIC
+
+
+def read_compiled(path: str, verify: bool = False) -> Tables:
+    def damaged(place: int, cause: str) -> InputError:
+        return InputError(f"{path}, byte {place:,}: {cause}; compile the model again")
+
+    if (size := os.path.getsize(path)) < _PREAMBLE.size:
+        raise damaged(size, "the file is cut off")
+    with open(path, "rb") as file:
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    _, version, length = _PREAMBLE.unpack_from(data)
+    if version != FORMAT:
+        raise InputError(
+            f"{path} has format {version}, and this ngramdb reads format {FORMAT}; upgrade ngramdb"
+        )
+    if _PREAMBLE.size + length > size:
+        raise damaged(size, "the file is cut off in its header")
+    try:
+        header, sizes, lengths = _parsed(json.loads(data[_PREAMBLE.size : _PREAMBLE.size + length]))
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise damaged(_PREAMBLE.size, "the header is malformed") from error
+    *starts, end = _offsets([_PREAMBLE.size + length, *lengths])
+    if size != (expected := end + _CHECKSUM.size):
+        state = "is cut off" if size < expected else "goes on past its end"
+        raise damaged(min(size, expected), f"the file {state}; it should have {expected:,} bytes")
+    if verify or size <= _ALWAYS_VERIFIED:  # noqa: SIM102
+        if zlib.crc32(memoryview(data)[:end]) != _CHECKSUM.unpack_from(data, end)[0]:
+            raise damaged(end, "the checksum does not match what comes before it")
+    spelling, *rest = (
+        np.frombuffer(data, np.uint8, *span) for span in zip(lengths, starts, strict=True)
+    )
+    words, *orders = (array.view("<i8").reshape(-1, 2) for array in rest)
+    return Tables(header, sizes, spelling, words, orders)
+
+
+def _parsed(fields: dict[str, Any]) -> tuple[Header, list[int], list[int]]:
+    """The header, the n-grams by order and each array's bytes."""
+    sizes, slots, spelling = fields["sizes"], fields["slots"], fields["spelling"]
+    whole = all(type(number) is int and 0 < number < 1 << 31 for number in (spelling, *slots))
+    if not whole or len(slots) != len(sizes) + 1 or len(slots) < 2 or slots[1] < FIRST_WORD:
+        raise ValueError
+    if any(number % BUCKET for number in (slots[0], *slots[2:])):
+        raise ValueError
+    tokenizer = restore_tokenizer(*fields["tokenizer"])
+    header = Header(
+        tokenizer, str(fields["smoothing"]), bool(fields["normalised"]), dict(fields["origin"])
+    )
+    return header, [int(size) for size in sizes], [spelling, *(16 * number for number in slots)]
+
+
+def _offsets(lengths: list[int]) -> Iterator[int]:
+    offset = 0
+    for length in lengths:
+        yield (offset := offset + length + -length % _ALIGNMENT)

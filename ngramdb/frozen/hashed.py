@@ -1,0 +1,113 @@
+"""A back-off model as hash tables, the form in which it is scored.
+
+As in the trie, a key is a prefix's place and a last word, so lookups are exact. Words are found
+by a 63-bit hash of their bytes.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from types import ModuleType
+
+import numpy as np
+
+from ngramdb.common.arrays import Bytes, Floats, Ints
+from ngramdb.common.errors import InputError
+from ngramdb.frozen.layout import empty_table, entries, unigram_table
+from ngramdb.frozen.trie import WORD_MASK, Header, Trie, key_of, slices
+from ngramdb.text.tokenizers.base import BREAK
+from ngramdb.text.tokenizers.sentences import FIRST_WORD, GAP, UNK
+
+
+def kernels() -> ModuleType:
+    """Importing Numba takes a while, so it waits until a kernel is needed."""
+    from ngramdb.frozen import kernels
+
+    return kernels
+
+
+def spelled(words: Sequence[str]) -> Bytes:
+    return np.frombuffer((BREAK.join(words) + BREAK).encode(), np.uint8)
+
+
+def hashes_of(spelling: Bytes) -> Ints:
+    hashes: Ints = kernels().hash_tokens(spelling, np.arange(256) == 0, GAP)
+    return hashes
+
+
+def word_table(words: Sequence[str]) -> Ints:
+    table = empty_table(2 * len(words))  # Roomy, as every token probes it.
+    kernels().insert(table, hashes_of(spelled(words)), np.arange(len(words)))
+    return table
+
+
+def ngram_tables(trie: Trie) -> Iterator[Ints]:
+    """One order at a time, so that a file can be written without holding them all."""
+    first = trie.layers[0]
+    yield unigram_table(entries(first.logs, first.backoffs))
+    slots: Ints = first.keys
+    for keys, logs, backoffs in trie.layers[1:]:
+        table, slots_below, slots = empty_table(len(keys)), slots, np.empty(len(keys), np.int32)
+        for part in slices(len(keys)):
+            hashed = key_of(slots_below[keys[part] >> 32], keys[part] & WORD_MASK)
+            slots[part] = kernels().insert(table, hashed, entries(logs[part], backoffs[part]))
+        yield table
+        del table
+
+
+@dataclass
+class Tables:
+    header: Header
+    sizes: list[int]  # N-grams by order.
+    spelling: Bytes  # The words, each followed by a NUL.
+    word_table: Ints
+    orders: list[Ints]
+    # Whether every suffix is listed, as it is in all but other tools' files.
+    closed: bool = True
+
+    @classmethod
+    def of(cls, trie: Trie) -> "Tables":
+        sizes, words = [len(layer.keys) for layer in trie.layers], trie.words
+        return cls(trie.header, sizes, spelled(words), word_table(words), list(ngram_tables(trie)))
+
+    @cached_property
+    def words(self) -> list[str]:
+        words = self.spelling.tobytes().decode(errors="replace").split(BREAK)[:-1]
+        if len(words) != len(self.orders[0]) or len(words) < FIRST_WORD:
+            raise InputError("the compiled model's word list is damaged; compile it again")
+        return words
+
+    def ids_of_hashes(self, hashes: Ints, otherwise: int = UNK) -> Ints:
+        ids: Ints = kernels().word_ids(self.word_table, hashes, len(self.orders[0]), otherwise)
+        return ids
+
+    def ids_of(self, words: Sequence[str]) -> Ints:
+        return self.ids_of_hashes(hashes_of(spelled(words)))
+
+    def log_probabilities(self, ids: Ints) -> Floats:
+        """Natural logs for a passage in this model's ids; 0 where nothing is predicted."""
+        ids = np.ascontiguousarray(ids, np.int32)
+        work = np.empty(len(ids), np.int32), np.empty(len(ids)), np.empty(len(ids), np.float32)
+        kernels().score_unigrams(self.orders[0].view(np.float32), ids, *work)
+        for table in self.orders[1:]:
+            kernels().score_next_order(table, table.view(np.float32), self.closed, ids, *work)
+        return work[1]
+
+    def last_word_logs(self, ngrams: Ints) -> Floats:
+        """The log probability of each row's last word after its other words."""
+        logs = np.empty(len(ngrams))
+        for part in slices(len(ngrams), 1 << 15):
+            rows = np.pad(ngrams[part], ((0, 0), (1, 0)), constant_values=GAP)
+            logs[part] = self.log_probabilities(rows.ravel()).reshape(rows.shape)[:, -1]
+        return logs
+
+    def listed(self) -> Iterator[tuple[Ints, Floats]]:
+        """For each order: its n-grams, and their back-off weights."""
+        ngrams, rows_below = np.empty((1, 0), np.int32), np.zeros(1, np.int32)
+        for table in self.orders:
+            slots = (table[:, 0] >= 0).nonzero()[0]
+            keys = table[slots, 0]
+            ngrams = np.column_stack([ngrams[rows_below[keys >> 32]], keys.astype(np.int32)])
+            rows_below = np.zeros(len(table), np.int32)
+            rows_below[slots] = np.arange(len(slots))
+            yield ngrams, table.view(np.float32)[slots, 3]

@@ -1,0 +1,73 @@
+"""Back from hash tables to a trie: one frozen model as it is, or several mixed into one.
+
+The mix lists every n-gram of any model with its exact mixed probability. Other n-grams back off,
+with weights that make each context sum to 1.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ngramdb.common.arrays import Floats, Ints, row_order, run_starts
+from ngramdb.frozen.hashed import Tables
+from ngramdb.frozen.trie import Header, Layer, Trie, key_of, linear, log10
+from ngramdb.text.tokenizers.sentences import BOS, FIRST_WORD, UNK
+
+
+def _distinct(ngrams: Ints) -> Ints:
+    ngrams = ngrams[row_order(ngrams)]
+    return ngrams[run_starts(ngrams)]
+
+
+def _union(header: Header, models: Sequence[Tables]) -> Trie:
+    """A trie of zeros with every model's n-grams, and their prefixes and suffixes."""
+    words = list(dict.fromkeys(word for model in models for word in model.words))
+    place = {word: at for at, word in enumerate(words)}
+    listed: list[list[Ints]] = [[] for _ in range(max(len(model.orders) for model in models))]
+    for model in models:
+        renumbered = np.array([place[word] for word in model.words], np.int32)
+        for group, (ngrams, _) in zip(listed, model.listed(), strict=False):
+            # Some tools list n-grams that end in <s>, which nothing can ever look up.
+            group.append(renumbered[ngrams[(ngrams[:, 1:] != BOS).all(1)]])
+    orders: list[Ints] = []
+    while listed:
+        parts = [orders[0][:, 1:], orders[0][:, :-1]] if orders else []
+        orders.insert(0, _distinct(np.concatenate([*listed.pop(), *parts])))
+    trie = Trie(header, words, [])
+    while orders:
+        ngrams = orders.pop(0)
+        keys = key_of(trie.rows_of(ngrams[:, :-1]), ngrams[:, -1])
+        trie.layers.append(Layer(keys, *np.zeros((2, len(keys)), np.float32)))
+    return trie
+
+
+def _fill_probabilities(trie: Trie, models: Sequence[Tables], weights: Sequence[float]) -> None:
+    own_ids = [model.ids_of(trie.words) for model in models]
+    for n, layer in enumerate(trie.layers, 1):
+        ngrams = trie.ngrams(n, slice(None))
+        mixed: Floats = np.zeros(len(ngrams))
+        for model, ids, weight in zip(models, own_ids, weights, strict=True):
+            own = ids[ngrams]
+            # As in `Mixture`, a model gives nothing to a word that only the others know.
+            foreign = (own[:, -1] == UNK) & (ngrams[:, -1] >= FIRST_WORD)
+            mixed += weight * np.exp(model.last_word_logs(own)) * ~foreign
+        layer.logs[:] = np.minimum(log10(mixed), 0)
+
+
+def trie_of(model: Tables) -> Trie:
+    trie = _union(model.header, [model])
+    _fill_probabilities(trie, [model], [1])
+    for layer, (ngrams, backoffs) in zip(trie.layers[:-1], model.listed(), strict=False):
+        usable = (ngrams[:, 1:] != BOS).all(1)
+        layer.backoffs[trie.rows_of(ngrams[usable])] = backoffs[usable]
+    return trie
+
+
+def mixed_trie(header: Header, models: Sequence[Tables], weights: Sequence[float]) -> Trie:
+    trie = _union(header, models)
+    _fill_probabilities(trie, models, weights)
+    # Files from other tools often set some mass aside for <s>.
+    unigrams = trie.layers[0].logs
+    unigrams[BOS + 1 :] -= np.log10(linear(unigrams[BOS + 1 :]).sum())
+    trie.renormalise()
+    return trie

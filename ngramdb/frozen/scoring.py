@@ -1,0 +1,120 @@
+"""Scoring with a frozen model: strings in, on all cores."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
+
+import numpy as np
+
+from ngramdb.common.arrays import Bools, Floats, Ints
+from ngramdb.common.errors import UsageError
+from ngramdb.common.threads import threaded_map, usable_cores
+from ngramdb.frozen.hashed import Tables, kernels
+from ngramdb.model.base import LanguageModel
+from ngramdb.model.state import Scores, Shortlist, View
+from ngramdb.model.totals import Totals
+from ngramdb.text.arguments import Tokens
+from ngramdb.text.passages import Passage, as_lines, batches, make_passage, passage_of
+from ngramdb.text.tokenizers.base import Tokenizer
+from ngramdb.text.tokenizers.sentences import BOS, GAP, UNK
+
+_BATCH_CHARACTERS = 1 << 18  # Small enough for a batch's arrays to stay in the cache.
+
+
+class FrozenView(View):
+    def __init__(self, tables: Tables) -> None:
+        self.tables = tables
+
+    def score_ids(self, ids: Ints) -> Scores:
+        return Scores(self.tables.log_probabilities(ids), ids == UNK)
+
+    def score(self, passage: Passage, words: Sequence[str]) -> Scores:
+        return self.score_ids(np.append(self.tables.ids_of(words), GAP).take(passage.ids))
+
+    def _after(self, context: Sequence[str], ids: Ints) -> Floats:
+        known = self.tables.ids_of(context)
+        ngrams = np.column_stack([np.broadcast_to(known, (len(ids), len(known))), ids])
+        return np.exp(self.tables.last_word_logs(ngrams))
+
+    def after(self, context: Sequence[str], words: Sequence[str]) -> tuple[Floats, Bools]:
+        ids = self.tables.ids_of(words)
+        return self._after(context, ids), ids == UNK
+
+    @cached_property
+    def _spelling(self) -> tuple[list[str], Ints]:
+        words = self.tables.words
+        ids = sorted(set(range(len(words))) - {BOS, UNK}, key=words.__getitem__)
+        return [words[number] for number in ids], np.array(ids)
+
+    def vocabulary(self) -> list[str]:
+        return self._spelling[0]
+
+    def distribution(self, context: Sequence[str]) -> Floats:
+        return self._after(context, self._spelling[1])
+
+    def shortlist(
+        self, context: Sequence[str], prefix: str, size: int, thorough: bool
+    ) -> Shortlist:
+        """Hash tables cannot list followers, so every word with the prefix is scored."""
+        words, ids = self._spelling
+        first, last = (bisect_left(words, prefix + end) for end in ("", "\U0010ffff" * 4))
+        if last - first <= size:
+            return Shortlist(words[first:last], 0)
+        probabilities = self._after(context, ids[first:last])
+        ranks = np.argpartition(-probabilities, size)
+        return Shortlist(
+            [words[first + at] for at in ranks[:size]], float(probabilities[ranks[size]])
+        )
+
+    def frequencies(self, words: Sequence[str]) -> Ints:
+        raise UsageError("min_count needs counts, which a frozen model lacks; use the store")
+
+
+class FrozenScorer(LanguageModel):
+    def __init__(self, tables: Tables, threads: int | None = None) -> None:
+        self.tables = tables
+        self.threads = threads or usable_cores()
+        self._view = FrozenView(tables)
+        self._separates = np.zeros(256, bool)
+        self._separates[list(self.tokenizer.separators + b"\n")] = True
+
+    @property
+    def order(self) -> int:
+        return len(self.tables.orders)
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return self.tables.header.tokenizer
+
+    @property
+    def smoothing(self) -> str:
+        return self.tables.header.smoothing
+
+    @property
+    def normalised(self) -> bool:
+        return self.tables.header.normalised
+
+    def view(self) -> AbstractContextManager[View]:
+        return nullcontext(self._view)
+
+    def _totals(self, items: Iterable[Tokens], bos: bool, eos: bool) -> Iterator[Totals]:
+        def score(batch: list[Tokens]) -> Totals:
+            if self.tokenizer.separators and (strings := as_lines(batch)):
+                passage = make_passage(*self._split(*strings), bos, eos)
+                return Totals.of(passage, self._view.score_ids(passage.ids))
+            passage, words = passage_of(batch, self.tokenizer, bos, eos)
+            return Totals.of(passage, self._view.score(passage, words))
+
+        return threaded_map(score, batches(items, _BATCH_CHARACTERS), self.threads)
+
+    def _split(self, lines: list[str], last_lines: Ints) -> tuple[Ints, Ints]:
+        """As `encode_items`, without making a string of each token."""
+        spaced = self.tokenizer.spaced
+        if not self.tokenizer.lowercase:  # Then ASCII needs no normalising.
+            lines = [line if line.isascii() else spaced(line) for line in lines]
+        else:
+            lines = [line.lower() if line.isascii() else spaced(line) for line in lines]
+        text = np.frombuffer(("\n".join(lines) + "\n").encode(), np.uint8)
+        raw = self.tables.ids_of_hashes(kernels().hash_tokens(text, self._separates, ord("\n")))
+        return raw, (raw == GAP).nonzero()[0][last_lines]

@@ -1,0 +1,88 @@
+"""A choice of smoother, order and parameters, and fitting it to a store's present counts."""
+
+import json
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from ngramdb.common.errors import EmptyModelError, UsageError, require_whole_number
+from ngramdb.counts.snapshot import Snapshot
+from ngramdb.database.database import Database
+from ngramdb.database.schema import COUNTS_OF_COUNTS
+from ngramdb.smoothing import SMOOTHERS
+from ngramdb.smoothing.base import Corpus, Smoother
+from ngramdb.text.tokenizers.sentences import EOS, UNK
+
+
+def default_smoothing(cut_off: bool) -> str:
+    return "witten-bell" if cut_off else "kneser-ney"
+
+
+def vocabulary_size(snapshot: Snapshot) -> int:
+    """The stored words, `</s>` and `<unk>`."""
+    uncounted = snapshot.counts(np.array([[EOS], [UNK]])) == 0
+    return int(snapshot.totals[0, 0, 0] + uncounted.sum())
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """None leaves a choice to the store, which may not exist yet."""
+
+    smoothing: str | None = None
+    order: int | None = None
+    parameters: dict[str, Any] = field(default_factory=dict)
+
+    def checked(self, database: Database) -> "Recipe":
+        """With a tuned model's name replaced by what it stands for."""
+        settings = database.stored_settings() or database.request.for_new_store()
+        if self.order is not None:
+            require_whole_number("the order", self.order, 1)
+            if self.order > settings.order:
+                raise UsageError(
+                    f"{database.name} has order {settings.order} and cannot answer at order "
+                    f"{self.order}; `rebuild` makes a store of a higher order"
+                )
+        recipe = self if self.smoothing in (None, *SMOOTHERS) else self._tuned(database)
+        blank = np.zeros((recipe.order or settings.order, COUNTS_OF_COUNTS), np.int64)
+        recipe.build(SMOOTHERS[recipe.smoothing or default_smoothing(False)], Corpus(2, blank))
+        return recipe
+
+    def _tuned(self, database: Database) -> "Recipe":
+        saved: dict[str, str] = {}
+        if database.stored_settings():
+            with database.read() as snapshot:
+                saved = snapshot.tuned_recipes()
+        if self.smoothing not in saved:
+            names = ", ".join([*SMOOTHERS, *sorted(saved)])
+            raise UsageError(f"unknown smoothing {self.smoothing!r}; choose one of {names}")
+        recipe = Recipe(**json.loads(saved[self.smoothing]))
+        if self.parameters or self.order not in (None, recipe.order):
+            raise UsageError(
+                f"{self.smoothing!r} was tuned at order {recipe.order} and has its parameters; "
+                "leave them out, or tune again"
+            )
+        return recipe
+
+    def build(self, kind: type[Smoother], corpus: Corpus) -> Smoother:
+        accepted = [parameter.name for parameter in fields(kind)[1:]]
+        for name in self.parameters.keys() - set(accepted):
+            takes = f"it takes {', '.join(accepted)}" if accepted else "it takes none"
+            raise UsageError(f"{kind.name} has no parameter {name!r}; {takes}")
+        return kind(corpus, **self.parameters)
+
+    def fit(self, snapshot: Snapshot) -> Smoother:
+        if not snapshot.totals[0, 0, 0]:
+            raise EmptyModelError(
+                f"the model is empty: {snapshot.name} has no text; ingest or add some"
+            )
+        kind = SMOOTHERS[self.smoothing or default_smoothing(snapshot.cut_off)]
+        if snapshot.cut_off and kind.needs_all_counts:
+            raise UsageError(
+                f"{kind.name} needs complete counts, and {snapshot.name} holds an imported table "
+                "whose orders do not add up; use witten-bell, or remove that import"
+            )
+        order = self.order or snapshot.order
+        kinds = [int(kind.adjusted)] * (order - 1) + [0]
+        counts_of_counts = snapshot.totals[np.arange(order), kinds, 2:]
+        return self.build(kind, Corpus(vocabulary_size(snapshot), counts_of_counts))

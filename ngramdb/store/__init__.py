@@ -1,1 +1,0 @@
-"""Schema, transactions, sources and lookups: all of the SQL. Knows nothing of smoothing."""

@@ -1,0 +1,141 @@
+"""A file read for its text, whether it is plain, JSON Lines or CSV."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+
+from ngramdb.common.errors import BinaryFileError, InputError, UsageError
+from ngramdb.common.feedback import log
+from ngramdb.text.formats.files import File, check_encoding, content_suffix
+from ngramdb.text.formats.folders import Found
+from ngramdb.text.formats.records import csv_columns, json_texts, lines_of, opens_like_json
+from ngramdb.text.tokenizers.base import Tokenizer, unix_lines
+
+FORMATS = ("text", "jsonl", "csv")
+_FORMAT_BY_SUFFIX = {
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+    ".csv": "csv",
+    ".tsv": "csv",
+}
+_BLOCK = 1 << 17
+_SAMPLED_FILES = 8
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read files. What is left out follows from each file."""
+
+    encoding: str | None = None
+    field: str | None = None
+    input_format: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.encoding is not None:
+            check_encoding(self.encoding)
+        if self.input_format not in (None, *FORMATS):
+            raise UsageError(f"unknown input format {self.input_format!r}; use one of {FORMATS}")
+
+
+class Document:
+    """One pass over a file's text."""
+
+    def __init__(self, file: File, reading: Reading) -> None:
+        self.file = file
+        self.field = reading.field or "text"
+        self._reading = reading
+        self._remaining = file.text_blocks(reading.encoding)
+        self._failure: InputError | None = None
+
+    @cached_property
+    def opening(self) -> str:
+        """The first block of lines, as the file has them."""
+        if self._failure:  # A stream that failed once must not look empty the next time.
+            raise self._failure
+        try:
+            return next(self._remaining, "")
+        except InputError as error:
+            self._failure = error
+            raise
+
+    @cached_property
+    def format(self) -> str:
+        named = self._reading.input_format or _FORMAT_BY_SUFFIX.get(content_suffix(self.file.path))
+        if named:
+            return named
+        if opens_like_json(self.opening):
+            return "jsonl"
+        # A folder may hold plain text beside the tables that a field was named for.
+        return "csv" if self._reading.field and content_suffix(self.file.path) != ".txt" else "text"
+
+    def lines(self) -> Iterator[str]:
+        return lines_of(chain([self.opening], self._remaining))
+
+    def records(self) -> Iterator[str]:
+        """The text of each line, JSON object or CSV row."""
+        if self.format == "jsonl":
+            return json_texts(self.lines(), self.field, self.file.label)
+        if self.format == "csv":
+            remedy = "name the text's column with --field, or use --input-format text"
+            rows = csv_columns(self.lines(), [(self.field,)], self.file.label, remedy)
+            return (cells[0] for _, cells in rows)
+        return self.lines()
+
+    def blocks(self) -> Iterator[str]:
+        """All of the text, in blocks of whole lines."""
+        if self.format == "text":
+            return chain([self.opening], self._remaining)
+        return _as_paragraphs(self.records())
+
+    def sample(self) -> str:
+        """Text from the opening, without using up a stream."""
+        opening = Document(self.file, self._reading)
+        opening._remaining = iter([self.opening])
+        texts: list[str] = []
+        with suppress(InputError):  # The opening may end inside a CSV row.
+            texts.extend(opening.records())
+        return "\n".join(texts)[: _BLOCK // 2]
+
+    def items(self, tokenizer: Tokenizer) -> Iterator[str]:
+        """The units that are scored: records, or lines once hard wrapping is undone."""
+        return (
+            lines_of(tokenizer.unwrap(self.blocks())) if self.format == "text" else self.records()
+        )
+
+
+def documents_of(files: Iterable[Found], reading: Reading) -> Iterator[Document]:
+    """Binary files met in a folder are passed over."""
+    for found in files:
+        document = Document(File(found.path), reading)
+        try:
+            document.opening  # noqa: B018
+        except BinaryFileError as error:
+            if found.named:
+                raise
+            log.warning("skipped %s", error)
+        else:
+            yield document
+
+
+def sample_of(files: list[Found], reading: Reading, streams: Iterable[Document] = ()) -> str:
+    """Some text from the start of several files, each weighing about as much as it is long."""
+    largest = sorted(files, key=lambda found: -found.size)
+    chosen = largest[:: len(files) // _SAMPLED_FILES + 1]
+    samples = []
+    for document in (*(Document(File(found.path), reading) for found in chosen), *streams):
+        with suppress(InputError):  # Reading it for real will say what is wrong.
+            samples.append(document.sample())
+    return "\n".join(samples)
+
+
+def _as_paragraphs(texts: Iterable[str]) -> Iterator[str]:
+    block, length = [], 0
+    for text in texts:
+        block.append(unix_lines(text) + "\n\n")
+        if (length := length + len(text) + 2) >= _BLOCK:
+            yield "".join(block)
+            block, length = [], 0
+    yield "".join(block)

@@ -1,0 +1,73 @@
+"""Which files a list of paths stands for, in a fixed order."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from ngramdb.common.errors import InputError, UsageError
+from ngramdb.common.outputs import SQLITE_SIDE_FILES, PathLike, open_databases
+from ngramdb.text.formats.files import STANDARD_INPUT
+
+
+class Found(NamedTuple):
+    path: str  # Absolute, with links resolved, so that one file has one name.
+    size: int
+    named: bool  # Given by name, not met in a folder.
+    is_stream: bool = False
+
+
+def find_files(
+    paths: Iterable[PathLike], include: Sequence[str] = (), exclude: Sequence[str] = ()
+) -> list[Found]:
+    """Patterns apply inside folders, to a name or to its path below the folder."""
+    found: list[Found] = []
+    for given in paths:
+        if not isinstance(given, str | os.PathLike):
+            raise UsageError(f"expected a path, not {type(given).__name__}; unpack a list with *")
+        path = os.fspath(given)
+        if path == STANDARD_INPUT:
+            found.append(Found(path, 0, named=True, is_stream=True))
+        elif os.path.isdir(path):
+            found += _walk(os.path.realpath(path), "", include, exclude, ())
+        elif os.path.isfile(path):
+            found.append(Found(os.path.realpath(path), os.path.getsize(path), named=True))
+        elif os.path.exists(path):
+            found.append(Found(path, 0, named=True, is_stream=True))
+        else:
+            raise InputError(f"{path[:200]}: no such file or folder; check the path")
+    return found
+
+
+def _matches(relative: str, patterns: Sequence[str]) -> bool:
+    names = (relative, relative.rpartition("/")[2])
+    return any(fnmatchcase(name, pattern.rstrip("/")) for pattern in patterns for name in names)
+
+
+def _is_open_store(path: str) -> bool:
+    database = path.rpartition("-")[0] if path.endswith(SQLITE_SIDE_FILES) else path
+    return database in open_databases
+
+
+def _walk(
+    folder: str, prefix: str, include: Sequence[str], exclude: Sequence[str], above: tuple[str, ...]
+) -> Iterator[Found]:
+    if folder in above:  # A link back up the tree.
+        return
+    try:
+        with os.scandir(folder) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+    except OSError as error:
+        raise InputError(f"cannot list {folder}: {error.strerror}; --exclude it") from error
+    for entry in entries:
+        relative = prefix + entry.name
+        if entry.name.startswith(".") or (exclude and _matches(relative, exclude)):
+            continue
+        path = os.path.realpath(entry.path) if entry.is_symlink() else entry.path
+        if entry.is_symlink() and not os.path.exists(path):  # Broken, or a loop.
+            continue
+        if entry.is_dir():
+            yield from _walk(path, relative + "/", include, exclude, (*above, folder))
+        elif entry.is_file() and not _is_open_store(path):  # noqa: SIM102
+            if not include or _matches(relative, include):
+                yield Found(path, entry.stat().st_size, named=False)

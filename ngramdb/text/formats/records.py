@@ -1,0 +1,141 @@
+"""JSON Lines and CSV: finding the text, so that their syntax is never counted as words."""
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+from ngramdb.common.errors import InputError
+from ngramdb.text.formats.files import MAX_LINE_LENGTH
+
+_DELIMITERS = ",;\t|"
+_ROWS_ABOVE_HEADER = 20
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_JSON_OPENING = re.compile(r'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:')
+
+
+def spreadsheet_safe(cell: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running a cell as a formula."""
+    return "'" + cell if _FORMULA.match(cell) else cell
+
+
+def from_spreadsheet_safe(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def lines_of(blocks: Iterable[str]) -> Iterator[str]:
+    for block in blocks:
+        if block:
+            yield from block.removesuffix("\n").split("\n")
+
+
+def check_text(text: str) -> str:
+    """Refuse the two things that a Python string may hold and no text file does."""
+    if "\0" in text:
+        raise InputError("the text holds a NUL character; remove it")
+    try:
+        text.isascii() or text.encode()
+    except UnicodeEncodeError as error:
+        raise InputError("the text holds half of a surrogate pair; repair its encoding") from error
+    return text
+
+
+def opens_like_json(text: str) -> bool:
+    return bool(_JSON_OPENING.match(text))
+
+
+def json_record(line: str, field: str) -> tuple[dict[str, object], str]:
+    """One line's object and its text. A null text is empty."""
+    try:
+        record = json.loads(line.lstrip("\ufeff"), strict=False)
+    except (ValueError, RecursionError) as error:
+        cause = getattr(error, "msg", error)
+        raise InputError(f"not JSON ({cause}); each line must hold one whole object") from error
+    if not isinstance(record, dict):
+        raise InputError("not a JSON object; each line must hold one, as `jq -c '.[]'` writes")
+    if field not in record:
+        raise InputError(f"no field {field!r}; choose one of {list(record)[:12]} with --field")
+    text = "" if record[field] is None else record[field]
+    if not isinstance(text, str):
+        raise InputError(f"the field {field!r} is not a string; choose another with --field")
+    return record, check_text(text)
+
+
+def json_texts(lines: Iterable[str], field: str, label: str) -> Iterator[str]:
+    for number, line in enumerate(lines, 1):
+        try:
+            if line.strip():
+                yield json_record(line, field)[1]
+        except InputError as error:
+            raise InputError(f"{label}, line {number}: {error}") from error
+
+
+def _column(header: list[str], names: Iterable[str]) -> int | None:
+    titles = [title.strip().casefold() for title in header]
+    return next(
+        (titles.index(name.casefold()) for name in names if name.casefold() in titles), None
+    )
+
+
+def _properly_quoted(lines: Iterator[str]) -> Iterator[str]:
+    """Spreadsheets quote tab-separated cells; corpus tools leave a quote as it stands."""
+    for line in lines:
+        if '"' not in line:
+            yield line
+            continue
+        sample = [line, *islice(lines, 1000)]
+        reader = csv.reader(sample, delimiter="\t", strict=True)
+        try:
+            list(reader)
+        except csv.Error:
+            if reader.line_num <= 1000:  # Otherwise the sample just ends inside a cell.
+                for bare in chain(sample, lines):
+                    yield '"' + bare[:-1].replace('"', '""').replace("\t", '"\t"') + '"\n'
+                return
+        yield from chain(sample, lines)
+
+
+def csv_columns(
+    lines: Iterable[str], wanted: list[tuple[str, ...]], label: str, remedy: str
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line number and wanted cells. A column may go by several names.
+
+    The header is the first row that names them all, under whichever delimiter makes it so.
+    """
+    csv.field_size_limit(MAX_LINE_LENGTH)
+    remaining = (line + "\n" for line in lines)
+    head = list(islice(remaining, 1000))
+    if not any(line.strip() for line in head):
+        return
+    candidates = (
+        (above, delimiter, next(csv.reader([line], delimiter=delimiter), []))
+        for above, line in enumerate(head[:_ROWS_ABOVE_HEADER])
+        for delimiter in ("\t" + _DELIMITERS if label.endswith(".tsv") else _DELIMITERS)
+    )
+    for above, delimiter, header in candidates:  # noqa: B007
+        columns = [at for names in wanted if (at := _column(header, names)) is not None]
+        if len(columns) == len(wanted):
+            break
+    else:
+        missing = " and ".join(repr(names[0]) for names in wanted)
+        raise InputError(
+            f"{label}, line 1: no header names {missing} in {head[0][:80]!r}; {remedy}"
+        )
+    body: Iterator[str] = chain(head[above + 1 :], remaining)
+    body = _properly_quoted(body) if delimiter == "\t" else body
+    reader = csv.reader(body, delimiter=delimiter, strict=True, skipinitialspace=True)
+    line = above + 2
+    try:
+        for row in reader:
+            # Spreadsheets leave empty rows, and joined files repeat their header.
+            if any(cell.strip() for cell in row) and (row != header or len(row) == 1):
+                if len(row) <= max(columns) or any(row[len(header) :]):
+                    raise csv.Error(f"{len(row)} cells under a header of {len(header)}")
+                yield line, [row[column] for column in columns]
+            line = above + 2 + reader.line_num
+    except csv.Error as error:
+        raise InputError(
+            f"{label}, line {line}: {error}; put quotes around a cell that holds "
+            f"{delimiter!r}, and double the quotes inside it"
+        ) from error
