@@ -6,7 +6,7 @@ from corpora import zipfian
 from reference import views_of
 
 from ngramdb import Store, StoreError
-from ngramdb.counts.update import Transaction
+from ngramdb.counts.update import CountUpdate
 
 
 def test_merge_moves_a_store_there_and_back(postgres):
@@ -58,9 +58,9 @@ def test_a_lost_connection_leaves_the_source_absent_and_the_store_usable(
 
     with Store(postgres + "&schema=lost&application_name=doomed") as store:
         store.add("red fox")
-        before, finish = views_of(store), Transaction.finish
+        before, finish = views_of(store), CountUpdate.finish
         with monkeypatch.context() as patch:
-            patch.setattr(Transaction, "finish", lambda own: (cut_connections(), finish(own)))
+            patch.setattr(CountUpdate, "finish", lambda own: (cut_connections(), finish(own)))
             with pytest.raises(StoreError, match="no source is half stored"):
                 store.ingest(write("a.txt", "red hen"))
         assert views_of(store) == before

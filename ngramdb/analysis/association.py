@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngramdb.common.arrays import Floats, Ints
+from ngramdb.common.arrays import NOT_FOUND, Floats, Ints
 from ngramdb.common.errors import EmptyModelError, UsageError
 from ngramdb.common.rows import Rows
 from ngramdb.counts.snapshot import Snapshot
-from ngramdb.text.tokenizers.sentences import EOS, GAP, UNK
+from ngramdb.text.tokenizers.sentences import EOS, UNK
 
 MEASURES = ("log-likelihood", "pmi", "t-score", "log-dice")
 
@@ -111,7 +111,7 @@ def keywords(
     words = own.words_of(distinct)
     places = places.reshape(-1, n)
     counts = rows[:, n].astype(float)
-    others = other.counts(np.array([*other.word_ids(words), GAP])[places])[:, 0]
+    others = other.counts(np.array([*other.word_ids(words), NOT_FOUND])[places])[:, 0]
     typical = (counts / size > others / other_size).nonzero()[0]
     counts, others, places = counts[typical], others[typical], places[typical]
     scores = log_likelihood(counts, counts + others, size, size + other_size)

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ngramdb.analysis.search import require_countable
-from ngramdb.common.arrays import Ints
+from ngramdb.common.arrays import NOT_FOUND, Ints
 from ngramdb.common.errors import StoreError
 from ngramdb.common.feedback import log
 from ngramdb.common.rows import Rows
-from ngramdb.counting.ngram_counts import Table
+from ngramdb.counting.ngram_counts import NgramCounts
 from ngramdb.counts.snapshot import Snapshot
-from ngramdb.sources.catalogue import all_sources, chunks_of, require_kept
-from ngramdb.text.tokenizers.sentences import BOS, EOS, GAP
+from ngramdb.sources.catalogue import all_sources, chunks_of, require_content
+from ngramdb.text.tokenizers.sentences import BOS, EOS
 
 
 class Line(NamedTuple):
@@ -53,7 +53,7 @@ def concordance(snapshot: Snapshot, tokens: list[str], width: int, limit: int | 
     phrase = snapshot.word_ids(tokens)
 
     def hits() -> Iterator[tuple[str, list[int], list[int]]]:
-        for source in sources if GAP not in phrase else []:
+        for source in sources if NOT_FOUND not in phrase else []:
             for chunk in chunks_of(snapshot, source) if source.has_text else []:
                 framed = np.asarray(chunk.content())
                 for start in _occurrences(framed, phrase).tolist():
@@ -76,7 +76,7 @@ def concordance(snapshot: Snapshot, tokens: list[str], width: int, limit: int | 
 
 def count_by_source(snapshot: Snapshot, tokens: list[str]) -> Rows[SourceCount]:
     sources, phrase, rows = all_sources(snapshot), snapshot.word_ids(tokens), Rows(SourceCount)
-    require_kept(sources, "count by source")
+    require_content(sources, "count by source")
     for source in sources:
         if not source.has_text:
             require_countable(len(phrase), snapshot)
@@ -84,7 +84,7 @@ def count_by_source(snapshot: Snapshot, tokens: list[str]) -> Rows[SourceCount]:
         for chunk in chunks_of(snapshot, source):
             if chunk.n in (0, len(phrase)):
                 content = chunk.content()
-                if isinstance(content, Table):
+                if isinstance(content, NgramCounts):
                     count += int(content.counts[(content.keys == phrase).all(1)].sum())
                 else:
                     count += len(_occurrences(content, phrase))

@@ -16,12 +16,12 @@ from ngramdb.common.feedback import log, utc_now
 from ngramdb.common.outputs import PathLike, is_sqlite_file, whole_stream
 from ngramdb.database.database import Database
 from ngramdb.database.pool import is_url
-from ngramdb.database.settings import Request, Settings
+from ngramdb.database.settings import RequestedSettings, Settings
 from ngramdb.frozen.arpa.reader import read_arpa
 from ngramdb.frozen.arpa.writer import write_arpa
 from ngramdb.frozen.compiled_file import is_compiled, read_compiled, write_compiled
 from ngramdb.frozen.estimate import estimate
-from ngramdb.frozen.hashed import Tables, kernels
+from ngramdb.frozen.hashed import HashedModel, kernels
 from ngramdb.frozen.mixing import mixed_trie, trie_of
 from ngramdb.frozen.pruning import Pruning, prune_by_entropy
 from ngramdb.frozen.scoring import FrozenScorer
@@ -30,7 +30,7 @@ from ngramdb.model import mixture
 from ngramdb.model.base import LanguageModel
 from ngramdb.model.explanation import Explanation, explain
 from ngramdb.model.live import LiveModel
-from ngramdb.model.spec import Recipe
+from ngramdb.model.spec import ModelSpec
 from ngramdb.text.arguments import Tokens, as_phrase
 from ngramdb.text.formats.files import COMPRESSED
 from ngramdb.text.tokenizers.base import BEGIN, Tokenizer, Verbatim
@@ -126,16 +126,16 @@ class Model(LiveModel, Exportable):
         tokens = list(dict.fromkeys(as_phrase(words, self.tokenizer)))
         if self.order < 2 or len(tokens) > plots.MAX_HEAT_MAP_WORDS:
             raise UsageError(f"use order 2 or more, and up to {plots.MAX_HEAT_MAP_WORDS} words")
-        with self.view() as view:
-            grid = np.array([view.after([context], tokens)[0] for context in tokens])
+        with self.state() as state:
+            grid = np.array([state.after([context], tokens)[0] for context in tokens])
         return plots.heat_map(tokens, grid * (np.array(tokens) != BEGIN), self.smoothing, path)
 
 
 class FrozenModel(FrozenScorer, Exportable):
     """A compiled file or an ARPA file, as `load` returns it."""
 
-    def __init__(self, path: str, tables: Tables, threads: int | None = None) -> None:
-        super().__init__(tables, threads)
+    def __init__(self, path: str, hashed: HashedModel, threads: int | None = None) -> None:
+        super().__init__(hashed, threads)
         self.path = path
 
     def __repr__(self) -> str:
@@ -143,14 +143,14 @@ class FrozenModel(FrozenScorer, Exportable):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A compiled file is mapped again, so processes share its memory.
-        if "read_from" not in self.tables.header.origin:
+        if "read_from" not in self.hashed.header.origin:
             return _load_compiled, (self.path, self.threads)
-        return FrozenModel, (self.path, self.tables, self.threads)
+        return FrozenModel, (self.path, self.hashed, self.threads)
 
     def _trie(self, pruning: Pruning) -> Trie:
         _refuse_count_pruning(pruning)
         self.verify()
-        trie = trie_of(self.tables)
+        trie = trie_of(self.hashed)
         if source := trie.header.origin.get("read_from"):
             trie.header = replace(trie.header, origin=_origin(source))
         return trie
@@ -160,7 +160,7 @@ class FrozenModel(FrozenScorer, Exportable):
 
     def verify(self) -> None:
         """Read a compiled file through, and raise an error if its checksum is wrong."""
-        if "read_from" not in self.tables.header.origin:
+        if "read_from" not in self.hashed.header.origin:
             read_compiled(self.path, verify=True)
 
     def info(self) -> dict[str, Any]:
@@ -171,8 +171,8 @@ class FrozenModel(FrozenScorer, Exportable):
             "tokenizer": self.tokenizer.name,
             "lowercase": self.tokenizer.lowercase,
             "smoothing": self.smoothing,
-            "ngrams": self.tables.sizes,
-            **self.tables.header.origin,
+            "ngrams": self.hashed.sizes,
+            **self.hashed.header.origin,
         }
 
 
@@ -192,12 +192,14 @@ class Mixture(mixture.WeightedModels, Exportable):
         models, weights = zip(
             *((model, weight) for model, weight in self._parts() if weight), strict=True
         )
-        tables = [
-            model.tables if isinstance(model, FrozenModel) else Tables.of(model._trie(Pruning()))
+        hashed = [
+            model.hashed
+            if isinstance(model, FrozenModel)
+            else HashedModel.of(model._trie(Pruning()))
             for model in models
         ]
         return mixed_trie(
-            Header(self.tokenizer, "mixture", True, _origin(repr(self))), tables, weights
+            Header(self.tokenizer, "mixture", True, _origin(repr(self))), hashed, weights
         )
 
     def input_paths(self) -> list[str]:
@@ -243,15 +245,15 @@ def load(
     ARPA carries no tokenizer, so it is `verbatim` unless one is named here.
     """
     chosen = named_tokenizer(tokenizer)
-    request, kind = Request(None, chosen, lowercase), kind_of(location)
+    requested, kind = RequestedSettings(None, chosen, lowercase), kind_of(location)
     if kind == "store":
-        database = Database(location, request)
+        database = Database(location, requested)
         database.require_store()
-        return Model(database, Recipe(smoothing, order, parameters))
+        return Model(database, ModelSpec(smoothing, order, parameters))
     path = os.path.abspath(location)
     if kind == "compiled":
         model = _load_compiled(path, threads)
-        request.check(Settings(model.order, model.tokenizer), path)
+        requested.check(Settings(model.order, model.tokenizer), path)
     else:
         splitter = replace(chosen or Verbatim(), lowercase=bool(lowercase))
         model = FrozenModel(path, read_arpa(path, splitter, encoding), threads)

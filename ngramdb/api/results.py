@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple
 
 from ngramdb.counts.snapshot import Snapshot
-from ngramdb.model.spec import Recipe, vocabulary_size
+from ngramdb.model.spec import ModelSpec, vocabulary_size
 from ngramdb.sources.catalogue import all_sources
 
 
@@ -38,7 +38,7 @@ class Info(NamedTuple):
 def describe(snapshot: Snapshot) -> Info:
     settings, sources = snapshot.settings, all_sources(snapshot)
     ngrams = snapshot.totals[:, 0, 0].tolist()
-    smoother = Recipe().fit(snapshot) if ngrams[0] else None
+    smoother = ModelSpec().fit(snapshot) if ngrams[0] else None
     ngrams[0] += snapshot.count(["<s>"]) > 0
     discounts = getattr(smoother, "table", None)
     notes = smoother.notes() if smoother else ["the model is empty"]
@@ -50,16 +50,16 @@ def describe(snapshot: Snapshot) -> Info:
         tokenizer=settings.tokenizer.name,
         lowercase=settings.tokenizer.lowercase,
         counts_only=settings.counts_only,
-        closed_vocabulary=settings.closed,
+        closed_vocabulary=settings.closed_vocabulary,
         sources=len(sources),
         sentences=sum(source.sentences for source in sources),
         tokens=sum(source.tokens for source in sources),
         vocabulary=vocabulary_size(snapshot),
         ngrams=ngrams,
-        bytes=snapshot.link.size(),
+        bytes=snapshot.connection.size(),
         smoothing=smoother.name if smoother else None,
         discounts=[] if discounts is None else discounts[:, 1:].tolist(),
-        tuned=sorted(snapshot.tuned_recipes()),
+        tuned=sorted(snapshot.tuned_specs()),
         notes=notes,
     )
 

@@ -13,16 +13,16 @@ from ngramdb.common.rows import Rows
 from ngramdb.counts.exports import ranked_words
 from ngramdb.database.database import Database
 from ngramdb.database.pool import Location
-from ngramdb.database.settings import Request
+from ngramdb.database.settings import RequestedSettings
 from ngramdb.model import tuning
-from ngramdb.model.spec import Recipe
+from ngramdb.model.spec import ModelSpec
 from ngramdb.sources import adding, copying, removal
 from ngramdb.sources.imports import import_files
 from ngramdb.sources.ingest import Ingest
 from ngramdb.sources.report import OnChange, Report
 from ngramdb.text.arguments import Text, ready_tokens
 from ngramdb.text.formats.count_files import read_word_list
-from ngramdb.text.formats.documents import Reading
+from ngramdb.text.formats.documents import ReadOptions
 from ngramdb.text.formats.folders import find_files
 from ngramdb.text.tokenizers.choice import named_tokenizer
 
@@ -44,7 +44,7 @@ class Store(Inspection):
         counts_only: bool | None = None,
     ) -> None:
         chosen = named_tokenizer(tokenizer)
-        self.database = Database(location, Request(order, chosen, lowercase, counts_only))
+        self.database = Database(location, RequestedSettings(order, chosen, lowercase, counts_only))
 
     def __repr__(self) -> str:
         return f"<Store: {self.database.name}>"
@@ -63,7 +63,7 @@ class Store(Inspection):
         self, smoothing: str | None = None, order: int | None = None, **parameters: Any
     ) -> Model:
         """A model that follows the counts: Kneser-Ney unless another, or a tuned one, is named."""
-        return Model(self.database, Recipe(smoothing, order, parameters))
+        return Model(self.database, ModelSpec(smoothing, order, parameters))
 
     def ingest(
         self,
@@ -83,7 +83,10 @@ class Store(Inspection):
         """
         patterns = ([given] if isinstance(given, str) else given for given in (include, exclude))
         found = find_files(paths, *patterns)
-        reading, on_change = Reading(encoding, field, input_format), OnChange(replace, keep_both)
+        reading, on_change = (
+            ReadOptions(encoding, field, input_format),
+            OnChange(replace, keep_both),
+        )
         return Ingest(self.database, reading, on_change, dry_run).run(found)
 
     def add(self, text: Text, source: str = adding.DEFAULT_SOURCE) -> None:
@@ -115,7 +118,7 @@ class Store(Inspection):
             raise InputError("found no count files; check the paths")
         default = "standard input" if found[0].is_stream else os.path.realpath(paths[0])
         on_change = OnChange(replace, keep_both)
-        return import_files(self.database, found, name or default, Reading(encoding), on_change)
+        return import_files(self.database, found, name or default, ReadOptions(encoding), on_change)
 
     def merge(
         self, *stores: "Store | PathLike", replace: bool = False, keep_both: bool = False

@@ -7,7 +7,7 @@ from ngramdb.api.models import Model
 from ngramdb.api.store import Store
 from ngramdb.counts.ranking import matching_ngrams
 from ngramdb.database.pool import Location
-from ngramdb.model.spec import Recipe
+from ngramdb.model.spec import ModelSpec
 from ngramdb.text.arguments import Text, Tokens
 from ngramdb.text.tokenizers.base import BEGIN, END
 
@@ -63,7 +63,7 @@ class NgramLanguageModel(Model):
         **parameters: Any,
     ) -> None:
         self.store = Store(path, n)
-        super().__init__(self.store.database, Recipe(smoothing, None, parameters))
+        super().__init__(self.store.database, ModelSpec(smoothing, None, parameters))
 
     def __enter__(self) -> Self:
         return self

@@ -10,6 +10,8 @@ Floats = NDArray[np.floating[Any]]
 Bools = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
 
+NOT_FOUND = -1  # Stands for the id, row or slot of something that a lookup did not find.
+
 
 def run_starts(rows: Ints) -> Ints:
     """Where each run of equal rows begins."""

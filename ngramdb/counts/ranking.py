@@ -10,7 +10,7 @@ from ngramdb.counts.snapshot import Snapshot
 from ngramdb.counts.statements import constant
 from ngramdb.database import schema
 from ngramdb.database.connection import Row, Select
-from ngramdb.database.schema import FREQUENT, Column, Probe, parameters, starts_with
+from ngramdb.database.schema import FREQUENT, Column, LookupJoin, parameters, starts_with
 from ngramdb.text.tokenizers.sentences import EOS
 
 _LAST_CHARACTER = "\U0010ffff"
@@ -36,7 +36,7 @@ _HOW_MANY = sa.select(sa.func.count()).select_from(
 
 
 def words_starting(snapshot: Snapshot, prefix: str, most: int) -> list[str]:
-    rows = snapshot.link.rows(_ALPHABETICAL, most=most, **_prefix_arguments(prefix))
+    rows = snapshot.connection.rows(_ALPHABETICAL, most=most, **_prefix_arguments(prefix))
     return [word for (word,) in rows]
 
 
@@ -55,10 +55,10 @@ def _best(grams: sa.TableClause, n: int, kind: str, route: str, prefixed: bool) 
     if not prefixed:  # Rank first, and spell only the winners.
         top = sa.select(follower, count).where(*where).order_by(count.desc())
         best = top.limit(sa.bindparam("most")).subquery()
-        spelled = Probe(best, words, words.c.id == best.c[0])
+        spelled = LookupJoin(best, words, words.c.id == best.c[0])
         return sa.select(_word, best.c[1]).select_from(spelled)
     left, right = (words, grams) if route == "words" else (grams, words)
-    both = sa.select(_word, count).select_from(Probe(left, right, words.c.id == follower))
+    both = sa.select(_word, count).select_from(LookupJoin(left, right, words.c.id == follower))
     return both.where(*where, _has_prefix(_word)).order_by(count.desc()).limit(sa.bindparam("most"))
 
 
@@ -77,7 +77,7 @@ def best_followers(
 
     def run(route: str) -> list[Row]:
         query = _best(schema.grams(n, snapshot.order), n, kind, route, bool(prefix))
-        return snapshot.link.rows(query, **values)
+        return snapshot.connection.rows(query, **values)
 
     def leaders(rows: list[Row], otherwise: int) -> Leaders:
         ceiling = min(count for _, count in rows) if len(rows) == most else otherwise
@@ -89,7 +89,10 @@ def best_followers(
         rows = run("index")
         if len(rows) == most or not thorough:
             return leaders(rows, FREQUENT - 1)
-    if prefix and snapshot.link.rows(_HOW_MANY, **(values | {"most": followers}))[0][0] < followers:
+    if (
+        prefix
+        and snapshot.connection.rows(_HOW_MANY, **(values | {"most": followers}))[0][0] < followers
+    ):
         return leaders(run("words"), 0)
     return leaders(run("scan"), 0)
 
@@ -103,7 +106,7 @@ def matching_ngrams(
 ) -> list[Row]:
     """Rows of words and count, most frequent first. Each word of the pattern is a list of
     literals with a wildcard between each two."""
-    n, link = len(pattern), snapshot.link
+    n, connection = len(pattern), snapshot.connection
     grams = schema.grams(n, snapshot.order)
     count, where, seeking = grams.c["count"], [], True
     for column, literals in zip(grams.c, pattern, strict=False):
@@ -112,7 +115,7 @@ def matching_ngrams(
             continue
         if any(literals):
             words = schema.words.alias()
-            fitting = sa.select(words.c.id).where(link.matches(words.c.word, literals))
+            fitting = sa.select(words.c.id).where(connection.matches(words.c.word, literals))
             if literals[0]:
                 first, beyond = _prefix_arguments(literals[0]).values()
                 fitting = fitting.where(words.c.word >= first, words.c.word < beyond)
@@ -127,7 +130,9 @@ def matching_ngrams(
         for floor in dict.fromkeys((max(min_count, FREQUENT), min_count)):
             if floor == min_count or n <= schema.RANKED_ORDERS:
                 counts = sa.select(count).where(*where, count >= constant(floor))
-                if last := link.rows(counts.order_by(count.desc()).limit(1).offset(limit - 1)):
+                if last := connection.rows(
+                    counts.order_by(count.desc()).limit(1).offset(limit - 1)
+                ):
                     min_count = last[0][0]
                     break
     if min_count >= FREQUENT:  # SQLite uses a partial index only on seeing its very condition.
@@ -137,7 +142,7 @@ def matching_ngrams(
     texts = []
     for word_id in list(found.c)[:n]:
         words = schema.words.alias()
-        spelled = Probe(spelled, words, words.c.id == word_id)
+        spelled = LookupJoin(spelled, words, words.c.id == word_id)
         texts.append(words.c.word)
     query = sa.select(*texts, found.c["count"]).select_from(spelled)
-    return link.rows(query.order_by(found.c["count"].desc(), *texts).limit(limit))
+    return connection.rows(query.order_by(found.c["count"].desc(), *texts).limit(limit))

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from ngramdb.database import schema
 from ngramdb.database.connection import Select
-from ngramdb.database.schema import Column, Probe, batch, parameters, starts_with
+from ngramdb.database.schema import Column, LookupJoin, batch, parameters, starts_with
 
 # A context with few followers has its four sums packed into one integer, lowest first:
 # followers seen twice, followers seen once, followers, and the total.
@@ -22,14 +22,14 @@ def constant(number: int) -> Column:
 def ids_of_words(words: sa.TableClause) -> Select:
     given = batch(1)
     return sa.select(words.c.word, words.c.id).select_from(
-        Probe(given, words, words.c.word == given.c.c0)
+        LookupJoin(given, words, words.c.word == given.c.c0)
     )
 
 
 @cache
 def words_of_ids() -> Select:
     given, words = batch(1), schema.words
-    return sa.select(words).select_from(Probe(given, words, words.c.id == given.c.c0))
+    return sa.select(words).select_from(LookupJoin(given, words, words.c.id == given.c.c0))
 
 
 @cache
@@ -38,7 +38,7 @@ def matching(table: sa.TableClause, width: int, columns: tuple[str, ...]) -> Sel
     number, *key = batch(width + 1).c
     wanted = (table.c[name] for name in columns)
     return sa.select(number, *wanted).select_from(
-        Probe(batch(width + 1), table, starts_with(table, key))
+        LookupJoin(batch(width + 1), table, starts_with(table, key))
     )
 
 
@@ -97,8 +97,8 @@ def followers_and_suffixes(n: int, order: int) -> Select:
     """Each follower's count, and its count after the context without its first word."""
     number, *context = batch(n).c
     grams, shorter = schema.grams(n, order), schema.grams(n - 1, order)
-    followers = Probe(batch(n), grams, starts_with(grams, context))
-    both = Probe(followers, shorter, starts_with(shorter, list(grams.c)[1:n]))
+    followers = LookupJoin(batch(n), grams, starts_with(grams, context))
+    both = LookupJoin(followers, shorter, starts_with(shorter, list(grams.c)[1:n]))
     return sa.select(number, grams.c["count"], shorter.c["count"].label("shorter")).select_from(
         both
     )

@@ -14,16 +14,16 @@ from contextlib import suppress
 import numpy as np
 import sqlalchemy as sa
 
-from ngramdb.common.arrays import Bools, Ints, run_lengths, run_starts
+from ngramdb.common.arrays import NOT_FOUND, Bools, Ints, run_lengths, run_starts
 from ngramdb.common.errors import StoreError
 from ngramdb.common.feedback import progress
-from ngramdb.counting.ngram_counts import Table, summed
+from ngramdb.counting.ngram_counts import NgramCounts, summed
 from ngramdb.counting.running_text import count_ngrams
 from ngramdb.counts.snapshot import Snapshot
 from ngramdb.database import schema
-from ngramdb.database.connection import Link
+from ngramdb.database.connection import Connection
 from ngramdb.database.settings import Settings
-from ngramdb.text.tokenizers.sentences import BOS, FIRST_WORD, GAP, UNK, check_vocabulary_size
+from ngramdb.text.tokenizers.sentences import BOS, FIRST_WORD, UNK, check_vocabulary_size
 
 _WORTH_A_THREAD = 1 << 13
 _QUEUED_ROWS = 1 << 19
@@ -33,9 +33,9 @@ _SAVE_STATE = sa.update(schema.state).values(
 )
 
 
-class Transaction(Snapshot):
-    def __init__(self, link: Link, settings: Settings, name: str) -> None:
-        super().__init__(link, settings, name)
+class CountUpdate(Snapshot):
+    def __init__(self, connection: Connection, settings: Settings, name: str) -> None:
+        super().__init__(connection, settings, name)
         self._writer: ThreadPoolExecutor | None = None
         self._writes: deque[tuple[Future[None], int]] = deque()
         self._writing = threading.Lock()
@@ -45,7 +45,7 @@ class Transaction(Snapshot):
         self.totals = self.totals  # Read now, changed in memory and saved at the end.
 
     @property
-    def link(self) -> Link:
+    def connection(self) -> Connection:
         """The link, once the writes that run behind have reached it."""
         while self._writes:
             self._writes.popleft()[0].result()
@@ -55,7 +55,7 @@ class Transaction(Snapshot):
     def was_large(self) -> bool:
         return self._rows_written > _TABLE_BATCH
 
-    def write_behind(self, rows: int, write: Callable[[Link], None]) -> None:
+    def write_behind(self, rows: int, write: Callable[[Connection], None]) -> None:
         """A large write runs in a thread of its own, while this one counts the next batch."""
         self._rows_written += rows
         if rows < _WORTH_A_THREAD and not self._writes:
@@ -67,7 +67,7 @@ class Transaction(Snapshot):
         while len(self._writes) > 2 and sum(own for _, own in self._writes) > _QUEUED_ROWS:
             self._writes.popleft()[0].result()
 
-    def _unless_stopped(self, write: Callable[[Link], None]) -> None:
+    def _unless_stopped(self, write: Callable[[Connection], None]) -> None:
         # After a rollback, or a full disk, a further statement would commit by itself.
         with self._writing:
             if not self._stopped:
@@ -91,12 +91,12 @@ class Transaction(Snapshot):
         if self._maybe_unused:
             ids = np.unique(np.concatenate(self._maybe_unused))[:, None]
             ids = ids[ids[:, 0] >= FIRST_WORD]
-            self.link.delete(schema.words, ids[self.counts(ids)[:, 0] == 0])
+            self.connection.delete(schema.words, ids[self.counts(ids)[:, 0] == 0])
         labels = np.indices((self.order, 2)).reshape(2, -1).T + np.array([1, 0])
-        self.link.upsert(
+        self.connection.upsert(
             schema.totals, 2, np.hstack([labels, self.totals.reshape(len(labels), -1)])
         )
-        self.link.rows(
+        self.connection.rows(
             _SAVE_STATE,
             new_revision=secrets.randbits(62),
             new_cut_off=int(self.cut_off),
@@ -112,22 +112,26 @@ class Transaction(Snapshot):
         used = used[np.argsort(-frequencies[used], kind="stable")]
         texts = np.array(words, object)[used]
         last = self.last_word_id()
-        found = np.full(len(used), GAP)
+        found = np.full(len(used), NOT_FOUND)
         if last >= FIRST_WORD:
             found[:] = self.word_ids(texts.tolist())
-        if self.settings.closed:
-            found[np.array(self.word_ids(texts.tolist(), schema.allowed_words), int) == GAP] = UNK
-        new = found == GAP
+        if self.settings.closed_vocabulary:
+            found[
+                np.array(self.word_ids(texts.tolist(), schema.allowed_words), int) == NOT_FOUND
+            ] = UNK
+        new = found == NOT_FOUND
         found[new] = np.arange(last + 1, last + 1 + new.sum())
         check_vocabulary_size(int(self.totals[0, 0, 0] + new.sum()))
         rows = np.column_stack([found[new].astype(object), texts[new]])
-        self.write_behind(len(rows), lambda link: link.append(schema.words, rows))
+        self.write_behind(len(rows), lambda connection: connection.append(schema.words, rows))
         ids = np.minimum(np.arange(len(words), dtype=np.int32), UNK)
         ids[used] = found
         return ids
 
-    def save_recipes(self, recipes: dict[str, str]) -> None:
-        self.link.upsert(schema.tuned, 1, np.array(list(recipes.items()), object).reshape(-1, 2))
+    def save_specs(self, specs: dict[str, str]) -> None:
+        self.connection.upsert(
+            schema.tuned, 1, np.array(list(specs.items()), object).reshape(-1, 2)
+        )
 
     def drop_if_unused(self, ids: Ints) -> None:
         self._maybe_unused.append(ids)
@@ -136,7 +140,7 @@ class Transaction(Snapshot):
         """Add or subtract framed sentences, which are followed by `order` ids of padding."""
         was_empty = not self.totals.any()
         orders = range(2, self.order + 1) if was_empty and len(padded) > _TABLE_BATCH else []
-        unkeyed = [n for n in orders if self.link.suspend_keys(schema.grams(n, self.order))]
+        unkeyed = [n for n in orders if self.connection.suspend_keys(schema.grams(n, self.order))]
 
         def receive(keys: Ints, counts: Ints, adjusted: Ints) -> Bools:
             return self._apply(keys, sign * counts, sign * adjusted, was_empty)
@@ -144,16 +148,18 @@ class Transaction(Snapshot):
         with progress("Counting", (len(padded) - self.order) * self.order, " n-grams") as advance:
             count_ngrams(padded, self.order, receive, advance)
         for n in unkeyed:
-            self.link.restore_keys(schema.grams(n, self.order), n)
+            self.connection.restore_keys(schema.grams(n, self.order), n)
 
-    def apply_table(self, table: Table) -> None:
+    def apply_table(self, table: NgramCounts) -> None:
         """Apply counts of one sign: gains from the lowest order up, losses from the top down."""
         table = summed(table)
         for start in range(0, len(table.keys), _TABLE_BATCH):
             keys, counts = table.select(slice(start, start + _TABLE_BATCH))
             changed = self._apply(keys, counts, np.where(keys[:, 0] == BOS, counts, 0))
             if table.order > 1 and changed.any():
-                suffixes, neighbours = summed(Table(keys[changed, 1:], np.sign(counts[changed])))
+                suffixes, neighbours = summed(
+                    NgramCounts(keys[changed, 1:], np.sign(counts[changed]))
+                )
                 self._apply(suffixes, np.zeros_like(neighbours), neighbours)
 
     def _apply(self, keys: Ints, counts: Ints, adjusted: Ints, was_empty: bool = False) -> Bools:
@@ -201,11 +207,13 @@ class Transaction(Snapshot):
         """Write the rows that exist after the change, and delete those that only did before."""
         rows = np.hstack([keys, values] if after.all() else [keys[after], values[after]])
         if not before.any():
-            self.write_behind(len(rows), lambda link: link.append(table, rows))
+            self.write_behind(len(rows), lambda connection: connection.append(table, rows))
             return
         gone = keys[before & ~after]
-        self.write_behind(len(rows), lambda link: link.upsert(table, keys.shape[1], rows))
-        self.write_behind(len(gone), lambda link: link.delete(table, gone))
+        self.write_behind(
+            len(rows), lambda connection: connection.upsert(table, keys.shape[1], rows)
+        )
+        self.write_behind(len(gone), lambda connection: connection.delete(table, gone))
 
     def _tally(self, n: int, values: Ints, sign: int) -> None:
         most = schema.COUNTS_OF_COUNTS

@@ -22,7 +22,7 @@ Row = tuple[Any, ...]
 Parameters = Mapping[str, object] | Sequence[object]
 
 
-class Link(ABC):
+class Connection(ABC):
     """One connection, used by one thread at a time."""
 
     dialect: ClassVar[sa.Dialect]
@@ -168,7 +168,7 @@ class Backend(ABC):
     def may_exist(self) -> bool: ...
 
     @abstractmethod
-    def connect(self, create: bool) -> Link: ...
+    def connect(self, create: bool) -> Connection: ...
 
     @abstractmethod
     def explain(self, error: BaseException) -> BaseException | None:
@@ -179,23 +179,23 @@ class Backend(ABC):
 
 
 @lru_cache(maxsize=2048)
-def _compiled(kind: type[Link], statement: Statement) -> tuple[str, dict[str, object]]:
+def _compiled(kind: type[Connection], statement: Statement) -> tuple[str, dict[str, object]]:
     compiled: Any = statement.compile(dialect=kind.dialect)
     return str(compiled), {name: own for name, own in compiled.params.items() if own is not None}
 
 
 @cache
-def literal_sql(kind: type[Link], statement: Statement) -> str:
+def literal_sql(kind: type[Connection], statement: Statement) -> str:
     return str(statement.compile(dialect=kind.dialect, compile_kwargs={"literal_binds": True}))
 
 
 @cache
-def _gathered(kind: type[Link], select: Select) -> Select:
+def _gathered(kind: type[Connection], select: Select) -> Select:
     return sa.select(*map(kind.gather, select.subquery("found").c))
 
 
 @cache
-def _upsert(kind: type[Link], table: sa.TableClause, key_width: int) -> Any:
+def _upsert(kind: type[Connection], table: sa.TableClause, key_width: int) -> Any:
     # Without a WHERE, SQLite would read ON CONFLICT as the condition of a join.
     rows = sa.select(schema.batch(len(table.c))).where(sa.true())
     insert, names = kind.insert(table).from_select(list(table.c), rows), table.c.keys()

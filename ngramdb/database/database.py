@@ -10,11 +10,11 @@ import sqlalchemy as sa
 from ngramdb.common.errors import MissingStoreError, StoreError
 from ngramdb.common.feedback import log
 from ngramdb.counts.snapshot import Snapshot
-from ngramdb.counts.update import Transaction
+from ngramdb.counts.update import CountUpdate
 from ngramdb.database import migrate, schema
-from ngramdb.database.connection import Link, Parameters, Row
+from ngramdb.database.connection import Connection, Parameters, Row
 from ngramdb.database.pool import Location, Pool, backend_at
-from ngramdb.database.settings import Request, Settings
+from ngramdb.database.settings import RequestedSettings, Settings
 from ngramdb.text.tokenizers.base import MARKERS
 from ngramdb.text.tokenizers.choice import restore_tokenizer
 
@@ -23,8 +23,8 @@ _SETTINGS = sa.select(schema.settings)
 
 
 class Database:
-    def __init__(self, location: Location, request: Request | None = None) -> None:
-        self.request = request or Request()
+    def __init__(self, location: Location, requested: RequestedSettings | None = None) -> None:
+        self.requested = requested or RequestedSettings()
         self.pool = Pool(backend_at(location))
         self.backend = self.pool.backend
         self.name = self.backend.name
@@ -40,13 +40,13 @@ class Database:
 
     def __reduce__(self) -> tuple[Any, ...]:
         if not (self.backend.in_memory and self._settings):
-            return Database, (self.backend.address, self.request)
-        with self.pool.borrow() as link:
-            return Database, (None, self.request), link.driver.serialize()
+            return Database, (self.backend.address, self.requested)
+        with self.pool.borrow() as connection:
+            return Database, (None, self.requested), connection.driver.serialize()
 
     def __setstate__(self, image: bytes) -> None:
-        with self.pool.borrow() as link:
-            link.driver.deserialize(image)
+        with self.pool.borrow() as connection:
+            connection.driver.deserialize(image)
 
     def stored_settings(self) -> Settings | None:
         """None until the first write, here or elsewhere, has created the store."""
@@ -62,26 +62,28 @@ class Database:
         if settings := self.stored_settings():
             return settings
         if self.backend.in_memory:
-            return self.request.for_new_store()
+            return self.requested.for_new_store()
         raise MissingStoreError(
             f"there is no store at {self.name}; check the name, or create it with `ingest`"
         )
 
     def _open(self) -> Settings | None:
-        with self.pool.borrow() as link:
-            with _transaction(link, write=False):
-                if not link.holds_store():
+        with self.pool.borrow() as connection:
+            with _transaction(connection, write=False):
+                if not connection.holds_store():
                     return None
-                revision = link.rows(_VERSION)[0][0]
+                revision = connection.rows(_VERSION)[0][0]
             if revision != migrate.HEAD:
                 migrate.require_known(revision, self.name)
-                with _transaction(link, write=True):
-                    migrate.upgrade(link.connection)
+                with _transaction(connection, write=True):
+                    migrate.upgrade(connection.connection)
                 log.warning("upgraded %s from format %s to %s", self.name, revision, migrate.HEAD)
-            with _transaction(link, write=False):
-                order, counts_only, closed, *tokenizer = link.rows(_SETTINGS)[0]
-        settings = Settings(order, restore_tokenizer(*tokenizer), bool(counts_only), bool(closed))
-        self.request.check(settings, self.name)
+            with _transaction(connection, write=False):
+                order, counts_only, closed_vocabulary, *tokenizer = connection.rows(_SETTINGS)[0]
+        settings = Settings(
+            order, restore_tokenizer(*tokenizer), bool(counts_only), bool(closed_vocabulary)
+        )
+        self.requested.check(settings, self.name)
         return settings
 
     @contextmanager
@@ -92,27 +94,27 @@ class Database:
             with _blank(settings) as snapshot:
                 yield snapshot
             return
-        with self.pool.borrow() as link, _transaction(link, write=False):
-            yield Snapshot(link, settings, self.name)
+        with self.pool.borrow() as connection, _transaction(connection, write=False):
+            yield Snapshot(connection, settings, self.name)
 
     @contextmanager
-    def write(self, new: Settings | None = None) -> Iterator[Transaction]:
+    def write(self, new: Settings | None = None) -> Iterator[CountUpdate]:
         """All of the block's changes or none. With `new`, a missing store is created so."""
         if self.stored_settings() is None and (new or self.backend.in_memory):
             self.create(new or self.settings)
         settings = self.settings
         if new:  # Another process may have created it first.
-            Request.exactly(new).check(settings, self.name)
-        with self.pool.borrow() as link:
-            with _transaction(link, write=True):
-                transaction = Transaction(link, settings, self.name)
+            RequestedSettings.exactly(new).check(settings, self.name)
+        with self.pool.borrow() as connection:
+            with _transaction(connection, write=True):
+                update = CountUpdate(connection, settings, self.name)
                 try:
-                    yield transaction
-                    transaction.finish()
+                    yield update
+                    update.finish()
                 finally:
-                    transaction.stop()
+                    update.stop()
             try:
-                link.after_write(transaction.was_large)
+                connection.after_write(update.was_large)
             except Exception as error:  # The write is safe, so this must not look like a failure.
                 log.warning(
                     "saved, but could not tidy up: %s", self.backend.explain(error) or error
@@ -120,32 +122,32 @@ class Database:
 
     def create(self, settings: Settings, allowed_words: Iterable[str] = ()) -> None:
         """Create the store, empty, unless another writer just has."""
-        with self.pool.borrow(create=True) as link, _transaction(link, write=True):
-            if link.holds_store():
+        with self.pool.borrow(create=True) as connection, _transaction(connection, write=True):
+            if connection.holds_store():
                 return
-            link.prepare()
-            migrate.upgrade(link.connection, settings.order)
+            connection.prepare()
+            migrate.upgrade(connection.connection, settings.order)
             tokenizer = settings.tokenizer
             row = (
-                *(settings.order, int(settings.counts_only), int(settings.closed)),
+                *(settings.order, int(settings.counts_only), int(settings.closed_vocabulary)),
                 *(tokenizer.name, int(tokenizer.lowercase), tokenizer.definition),
             )
-            link.append(schema.settings, np.array([row], object))
-            link.append(schema.state, np.zeros((1, len(schema.state.c)), object))
-            link.append(schema.words, np.array(list(enumerate(MARKERS)), object))
+            connection.append(schema.settings, np.array([row], object))
+            connection.append(schema.state, np.zeros((1, len(schema.state.c)), object))
+            connection.append(schema.words, np.array(list(enumerate(MARKERS)), object))
             if listed := list(enumerate(sorted(set(allowed_words)))):
-                link.append(schema.allowed_words, np.array(listed, object))
+                connection.append(schema.allowed_words, np.array(listed, object))
 
     def query(self, query: str, parameters: Parameters) -> Generator[Row, None, None]:
         """The column names and then the rows of a user's query."""
         self.require_store()
         if not self.backend.in_memory:
-            with self.pool.borrow() as link:
-                yield from link.user_query(query, parameters)
+            with self.pool.borrow() as connection:
+                yield from connection.user_query(query, parameters)
             return
         # The one connection cannot stay lent while a caller takes its time over the rows.
         with self.read() as snapshot:
-            rows = list(snapshot.link.user_query(query, parameters))
+            rows = list(snapshot.connection.user_query(query, parameters))
         yield from rows
 
 
@@ -162,22 +164,22 @@ def _blank(settings: Settings) -> Iterator[Snapshot]:
 
 
 @contextmanager
-def _transaction(link: Link, write: bool) -> Iterator[None]:
-    if link.busy:  # Only a store in memory lends one link twice.
+def _transaction(connection: Connection, write: bool) -> Iterator[None]:
+    if connection.busy:  # Only a store in memory lends one link twice.
         if write:
             raise StoreError(
                 "a store in memory cannot change while it is read; finish reading first"
             )
         yield
         return
-    link.busy = True
+    connection.busy = True
     try:
-        link.begin(write)
+        connection.begin(write)
         yield
-        link.commit()
+        connection.commit()
     except BaseException:
         with suppress(Exception):  # A lost connection has been rolled back by the server.
-            link.rollback()
+            connection.rollback()
         raise
     finally:
-        link.busy = False
+        connection.busy = False

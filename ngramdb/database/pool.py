@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from ngramdb.common.errors import StoreError, UsageError, import_extra
 from ngramdb.common.outputs import PathLike
-from ngramdb.database.connection import Backend, Link
+from ngramdb.database.connection import Backend, Connection
 from ngramdb.database.sqlite import SQLiteFile
 
 Location = PathLike | sa.URL | None
@@ -59,14 +59,14 @@ class Pool:
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
-        self._idle: list[Link] = []
-        self._lent: list[Link] = []
+        self._idle: list[Connection] = []
+        self._lent: list[Connection] = []
         self._turn = threading.RLock()
         self.close = weakref.finalize(self, _close_all, self._idle, backend)
         _pools.add(self)
 
     @contextmanager
-    def borrow(self, create: bool = False) -> Iterator[Link]:
+    def borrow(self, create: bool = False) -> Iterator[Connection]:
         if not self.close.alive:
             raise StoreError(f"{self.backend.name} is closed; open it again, or stay in its `with`")
         try:
@@ -76,13 +76,13 @@ class Pool:
                         self._idle.append(self.backend.connect(create))
                     yield self._idle[0]
                 return
-            link = self._take(create)
-            self._lent.append(link)
+            connection = self._take(create)
+            self._lent.append(connection)
             try:
-                yield link
+                yield connection
             finally:
-                self._idle.append(link)
-                self._lent.remove(link)
+                self._idle.append(connection)
+                self._lent.remove(connection)
                 if not self.close.alive:
                     _close_links(self._idle)
         except Exception as error:
@@ -90,7 +90,7 @@ class Pool:
                 raise explained from None
             raise
 
-    def _take(self, create: bool) -> Link:
+    def _take(self, create: bool) -> Connection:
         if self.backend.address in _crossed_a_fork:
             raise StoreError(
                 f"this process was forked while {self.backend.name} was being read or written, so "
@@ -98,12 +98,12 @@ class Pool:
             )
         while True:
             try:
-                link = self._idle.pop()
+                connection = self._idle.pop()
             except IndexError:
                 return self.backend.connect(create)
-            if link.is_current():
-                return link
-            link.close()
+            if connection.is_current():
+                return connection
+            connection.close()
 
     @property
     def is_connected(self) -> bool:
@@ -114,16 +114,16 @@ class Pool:
             _close_links(self._idle)
 
 
-def _close_links(links: list[Link]) -> None:
+def _close_links(links: list[Connection]) -> None:
     while links:
         try:
-            link = links.pop()
+            connection = links.pop()
         except IndexError:  # Another thread took the last one.
             return
-        link.close()
+        connection.close()
 
 
-def _close_all(links: list[Link], backend: Backend) -> None:
+def _close_all(links: list[Connection], backend: Backend) -> None:
     _close_links(links)
     backend.release()
 

@@ -18,7 +18,7 @@ from ngramdb.common.arrays import Ints
 from ngramdb.common.errors import StoreError, UsageError
 from ngramdb.common.feedback import log
 from ngramdb.database import schema
-from ngramdb.database.connection import Backend, Link, Parameters, Row, Statement, literal_sql
+from ngramdb.database.connection import Backend, Connection, Parameters, Row, Statement, literal_sql
 
 _ROWS_A_STATEMENT = 1 << 17
 _COPY_HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
@@ -60,8 +60,8 @@ class PostgresSchema(Backend):
     def may_exist(self) -> bool:
         return True
 
-    def connect(self, create: bool) -> "PostgresLink":
-        return PostgresLink(self)
+    def connect(self, create: bool) -> "PostgresConnection":
+        return PostgresConnection(self)
 
     def explain(self, error: BaseException) -> BaseException | None:
         error = getattr(error, "orig", error)
@@ -89,7 +89,7 @@ class _BigintArray(psycopg.adapt.Dumper):
         return _ARRAY_HEADER.pack(1, 0, _BIGINT.oid, len(obj), 1) + items.tobytes()
 
 
-class PostgresLink(Link):
+class PostgresConnection(Connection):
     dialect = postgresql.base.PGDialect(paramstyle="pyformat")  # type: ignore[no-untyped-call]
 
     def __init__(self, place: PostgresSchema) -> None:
@@ -259,4 +259,4 @@ def _with_batch(statement: Statement, kinds: tuple[str, ...]) -> str:
     names = ", ".join(schema.batch(len(kinds)).c.keys())
     # Side by side in a select list, the arrays are unpacked in step without being copied first.
     arrays = ", ".join(f"unnest(%b::{kind}[])" for kind in kinds)
-    return f"WITH batch({names}) AS (SELECT {arrays}) {literal_sql(PostgresLink, statement)}"
+    return f"WITH batch({names}) AS (SELECT {arrays}) {literal_sql(PostgresConnection, statement)}"

@@ -37,12 +37,13 @@ totals = _table(
 )
 words = _table("_words", ["id", "word"])
 allowed_words = _table("_allowed_words", ["id", "word"])
-sources = _table(
+sources = sa.Table(
     "_sources",
-    [
-        *("id", "name", "kind", "added_at", "kept", "sentences", "tokens", "cut_off"),
-        *("size", "digest", "packed_digest", "reading"),
-    ],
+    sa.MetaData(),
+    *map(sa.Column, ("id", "name", "kind", "added_at")),
+    sa.Column("kept", key="has_content"),
+    *map(sa.Column, ("sentences", "tokens", "cut_off", "size", "digest", "packed_digest")),
+    sa.Column("reading"),
 )
 chunks = _table("_chunks", ["id", "source", "n", "data"])
 sentences = _table("_sentences", ["hash", "chunk"])
@@ -90,7 +91,7 @@ def arguments(ids: Sequence[int]) -> dict[str, int]:
 _ID_NAMES = _ids(MAX_ORDER)
 
 
-class Probe(sa.Join):
+class LookupJoin(sa.Join):
     """A join that walks its left side and looks each row up on the right."""
 
     inherit_cache = True

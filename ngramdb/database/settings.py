@@ -15,11 +15,11 @@ class Settings:
     order: int
     tokenizer: Tokenizer
     counts_only: bool = False
-    closed: bool = False  # Words outside a fixed list count as <unk>.
+    closed_vocabulary: bool = False  # Words outside a fixed list count as <unk>.
 
 
 @dataclass(frozen=True)
-class Request:
+class RequestedSettings:
     """Settings as asked for. None takes the store's, or the default in a new store."""
 
     order: int | None = None
@@ -32,7 +32,7 @@ class Request:
             require_whole_number("the order", self.order, 1, MAX_ORDER)
 
     @classmethod
-    def exactly(cls, settings: Settings) -> "Request":
+    def exactly(cls, settings: Settings) -> "RequestedSettings":
         tokenizer = settings.tokenizer
         return cls(settings.order, tokenizer, tokenizer.lowercase, settings.counts_only)
 

@@ -20,7 +20,7 @@ from ngramdb.common.errors import StoreError, UsageError
 from ngramdb.common.feedback import log
 from ngramdb.common.outputs import open_databases
 from ngramdb.database import schema
-from ngramdb.database.connection import Backend, Link, Parameters, Row, Statement, literal_sql
+from ngramdb.database.connection import Backend, Connection, Parameters, Row, Statement, literal_sql
 
 _ROWS_A_STATEMENT = 1024
 _LOG_LIMIT = 4 << 20
@@ -36,8 +36,8 @@ _READING = {
 _HARMLESS_PRAGMAS = {"table_info", "table_xinfo", "table_list", "index_list", "index_info"}
 
 
-@compiles(schema.Probe, "sqlite")
-def _cross_join(join: schema.Probe, compiler: Any, **options: Any) -> str:
+@compiles(schema.LookupJoin, "sqlite")
+def _cross_join(join: schema.LookupJoin, compiler: Any, **options: Any) -> str:
     """SQLite never reorders the sides of a CROSS JOIN."""
     options.pop("asfrom", None)
     left, right = (
@@ -94,8 +94,8 @@ class SQLiteFile(Backend):
         status = os.stat(path)
         return status.st_mtime_ns, status.st_size
 
-    def connect(self, create: bool) -> "SQLiteLink":
-        return SQLiteLink(self, create)
+    def connect(self, create: bool) -> "SQLiteConnection":
+        return SQLiteConnection(self, create)
 
     def explain(self, error: BaseException) -> BaseException | None:
         error = getattr(error, "orig", error)
@@ -112,7 +112,7 @@ class SQLiteFile(Backend):
         return StoreError(f"{self.name}: {error}; {remedy}")
 
 
-class SQLiteLink(Link):
+class SQLiteConnection(Connection):
     dialect = sqlite.dialect(paramstyle="named")
 
     def __init__(self, file: SQLiteFile, create: bool) -> None:
@@ -336,14 +336,14 @@ def _only_reading(action: int, subject: str | None, *_: object) -> int:
 @cache
 def _around_values(table: sa.TableClause) -> tuple[str, str]:
     # The whole transaction is undone on failure, so a statement needs no journal of its own.
-    insert = sa.insert(table).prefix_with("OR FAIL").compile(dialect=SQLiteLink.dialect)
+    insert = sa.insert(table).prefix_with("OR FAIL").compile(dialect=SQLiteConnection.dialect)
     return str(insert).partition("VALUES")[0], ""
 
 
 @cache
 def _around_batch(statement: Statement, width: int) -> tuple[str, str]:
     names = ",".join(schema.batch(width).c.keys())
-    return f"WITH batch({names}) AS (", f") {literal_sql(SQLiteLink, statement)}"
+    return f"WITH batch({names}) AS (", f") {literal_sql(SQLiteConnection, statement)}"
 
 
 @lru_cache(maxsize=2048)

@@ -1,4 +1,4 @@
-"""The compiled file: a JSON header, then the arrays of `Tables` as they lie in memory.
+"""The compiled file: a JSON header, then the arrays of `HashedModel` as they lie in memory.
 
     magic (8 bytes)  format (4)  header length (4)  header  arrays  CRC-32 of all before it (4)
 
@@ -17,7 +17,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from ngramdb.common.errors import InputError
-from ngramdb.frozen.hashed import Tables, ngram_tables, spelled, word_table
+from ngramdb.frozen.hashed import HashedModel, ngram_tables, spelled, word_table
 from ngramdb.frozen.layout import BUCKET, capacity_for
 from ngramdb.frozen.trie import Header, Trie
 from ngramdb.text.tokenizers.choice import restore_tokenizer
@@ -61,7 +61,7 @@ def is_compiled(path: str) -> bool:
         return file.read(len(MAGIC)) == MAGIC
 
 
-def read_compiled(path: str, verify: bool = False) -> Tables:
+def read_compiled(path: str, verify: bool = False) -> HashedModel:
     def damaged(place: int, cause: str) -> InputError:
         return InputError(f"{path}, byte {place:,}: {cause}; compile the model again")
 
@@ -91,7 +91,7 @@ def read_compiled(path: str, verify: bool = False) -> Tables:
         np.frombuffer(data, np.uint8, *span) for span in zip(lengths, starts, strict=True)
     )
     words, *orders = (array.view("<i8").reshape(-1, 2) for array in rest)
-    return Tables(header, sizes, spelling, words, orders)
+    return HashedModel(header, sizes, spelling, words, orders)
 
 
 def _parsed(fields: dict[str, Any]) -> tuple[Header, list[int], list[int]]:

@@ -14,7 +14,7 @@ from ngramdb.common.feedback import Advance, progress, utc_now
 from ngramdb.common.threads import read_ahead
 from ngramdb.frozen.trie import Header, Layer, Trie, key_of, linear, log10
 from ngramdb.model.evidence import empty_context
-from ngramdb.model.live import LiveModel, LiveView
+from ngramdb.model.live import LiveModel, LiveState
 from ngramdb.smoothing.base import Contexts, Weights
 from ngramdb.sources.catalogue import all_sources
 from ngramdb.text.tokenizers.sentences import BOS, FIRST_WORD
@@ -26,18 +26,18 @@ class _Below(NamedTuple):
     suffixes: Ints
     counts: Ints
     weights: Weights  # By the row of the context.
-    kept: Bools
+    survives: Bools
 
 
 def estimate(model: LiveModel, thresholds: Sequence[int], with_frequencies: bool) -> Trie:
     """An n-gram whose raw count is at or below its order's threshold is left out."""
-    with model.view() as view:
-        if not view.smoother.recursive:
+    with model.state() as state:
+        if not state.smoother.recursive:
             raise UsageError(
-                f"{view.smoother.name} does not back off to shorter contexts, so ARPA and compiled "
+                f"{state.smoother.name} does not back off to shorter contexts, so ARPA and compiled "
                 "files cannot express it; choose a smoothing such as kneser-ney or witten-bell"
             )
-        return _Estimation(view, thresholds, with_frequencies).run()
+        return _Estimation(state, thresholds, with_frequencies).run()
 
 
 def _whole_contexts(pages: Iterable[Ints], n: int) -> Iterator[Ints]:
@@ -54,8 +54,8 @@ def _whole_contexts(pages: Iterable[Ints], n: int) -> Iterator[Ints]:
 
 
 class _Estimation:
-    def __init__(self, view: LiveView, thresholds: Sequence[int], with_frequencies: bool) -> None:
-        self.view, self.snapshot, self.smoother = view, view.snapshot, view.smoother
+    def __init__(self, state: LiveState, thresholds: Sequence[int], with_frequencies: bool) -> None:
+        self.state, self.snapshot, self.smoother = state, state.snapshot, state.smoother
         self.thresholds = thresholds
         self.ids, words = self.snapshot.vocabulary()
         # Removals leave holes among the store's ids. Closing them keeps the order of the keys.
@@ -73,13 +73,13 @@ class _Estimation:
         self.trie = Trie(header, words, [], [] if with_frequencies else None)
 
     def run(self) -> Trie:
-        order, below, masks = len(self.view.kinds), None, []
+        order, below, masks = len(self.state.kinds), None, []
         with progress(
             "Estimating", int(self.snapshot.totals[:order, 0, 0].sum()), " n-grams"
         ) as bar:
             for n in range(1, order + 1):
                 below = self._add_layer(n, below, bar)
-                masks.append(below.kept)
+                masks.append(below.survives)
         if any(self.thresholds):
             self.trie.keep(masks)
             if self.smoother.normalised and not self.smoother.interpolates:
@@ -89,7 +89,7 @@ class _Estimation:
 
     def _pages(self, n: int) -> Iterable[Ints]:
         """Rows of n words, the count that the smoother reads, and last the raw count."""
-        kinds = [self.view.kinds[n - 1]]
+        kinds = [self.state.kinds[n - 1]]
         if kinds != ["count"] and (any(self.thresholds) or self.trie.frequencies is not None):
             kinds.append("count")
         if n > 1:
@@ -97,7 +97,7 @@ class _Estimation:
         return [np.column_stack([self.ids, self.snapshot.counts(self.ids[:, None], kinds)])]
 
     def _add_layer(self, n: int, below: _Below | None, advance: Advance) -> _Below:
-        trie, top = self.trie, n == len(self.view.kinds)
+        trie, top = self.trie, n == len(self.state.kinds)
         size = len(trie.words) if below is None else int(self.snapshot.totals[n - 1, 0, 0])
         # Pages of zeros that are never written to take no memory.
         layer = Layer(np.empty(size, np.int64), *np.zeros((2, size), np.float32))
@@ -115,22 +115,22 @@ class _Estimation:
             parents = trie.rows_of(words[starts, :-1])
             owners = np.repeat(np.arange(len(starts)), run_lengths(starts, len(rows)))
             layer.keys[part] = key_of(parents[owners], words[:, -1])
-            kept = raw > self.thresholds[n - 1]
+            survives = raw > self.thresholds[n - 1]
             if below is None:
-                kept[:FIRST_WORD] = True
+                survives[:FIRST_WORD] = True
                 predicted = np.where(words[:, 0] == BOS, 0, counts)
-                probabilities, own = self._unigrams(predicted, kept)
+                probabilities, own = self._unigrams(predicted, survives)
             else:
                 suffixes = trie.suffixes_of(n, layer.keys[part], below.suffixes)
-                kept &= below.kept[parents[owners]] & below.kept[suffixes]
+                survives &= below.survives[parents[owners]] & below.survives[suffixes]
                 own = self._weigh(n, counts, starts, owners, parents, suffixes, below)
-                own = self._freed(n, counts, owners, kept, own)
+                own = self._freed(n, counts, owners, survives, own)
                 lower = linear(trie.layers[-1].logs[suffixes])
                 probabilities = self.smoother.blend(n, counts, own.at(owners), lower)
                 trie.layers[-1].backoffs[parents] = log10(own.backoff)
                 if not top:
                     here.suffixes[part] = suffixes
-            layer.logs[part], here.kept[part] = log10(probabilities), kept
+            layer.logs[part], here.survives[part] = log10(probabilities), survives
             if not top:
                 here.counts[part] = counts
                 for column, values in zip(weights, own, strict=True):
@@ -144,14 +144,14 @@ class _Estimation:
             trie.frequencies.append(frequencies)
         return here
 
-    def _unigrams(self, counts: Ints, kept: Bools) -> tuple[Floats, Weights]:
+    def _unigrams(self, counts: Ints, survives: Bools) -> tuple[Floats, Weights]:
         smoother = self.smoother
-        weights = smoother.weigh(empty_context(self.snapshot, self.view.kinds[0]), None)
-        weights = self._freed(1, counts, np.zeros(len(counts), np.int64), kept, weights)
-        floor = 1 / (int(kept.sum()) - 1)  # Pruned words leave the vocabulary.
+        weights = smoother.weigh(empty_context(self.snapshot, self.state.kinds[0]), None)
+        weights = self._freed(1, counts, np.zeros(len(counts), np.int64), survives, weights)
+        floor = 1 / (int(survives.sum()) - 1)  # Pruned words leave the vocabulary.
         probabilities = smoother.blend(1, counts, weights, floor)
-        if smoother.normalised and not smoother.interpolates and not kept.all():
-            probabilities /= probabilities[kept].sum() - probabilities[BOS]
+        if smoother.normalised and not smoother.interpolates and not survives.all():
+            probabilities /= probabilities[survives].sum() - probabilities[BOS]
         return probabilities, weights
 
     def _weigh(
@@ -180,9 +180,11 @@ class _Estimation:
         contexts = Contexts(n, followers, total, once, twice, missing, read_followers)
         return self.smoother.weigh(contexts, below.weights.at(below.suffixes[parents]))
 
-    def _freed(self, n: int, counts: Ints, owners: Ints, kept: Bools, weights: Weights) -> Weights:
+    def _freed(
+        self, n: int, counts: Ints, owners: Ints, survives: Bools, weights: Weights
+    ) -> Weights:
         """A pruned n-gram gives its share to its context's back-off weight."""
-        if not self.smoother.interpolates or kept.all():
+        if not self.smoother.interpolates or survives.all():
             return weights
         shares = self.smoother.share(n, counts, weights.at(owners))
-        return weights._replace(backoff=weights.backoff + np.bincount(owners, shares * ~kept))
+        return weights._replace(backoff=weights.backoff + np.bincount(owners, shares * ~survives))

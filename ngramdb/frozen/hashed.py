@@ -18,6 +18,8 @@ from ngramdb.frozen.trie import WORD_MASK, Header, Trie, key_of, slices
 from ngramdb.text.tokenizers.base import BREAK
 from ngramdb.text.tokenizers.sentences import FIRST_WORD, GAP, UNK
 
+_NO_LINE_END = -1  # No byte has this value.
+
 
 def kernels() -> ModuleType:
     """Importing Numba takes a while, so it waits until a kernel is needed."""
@@ -31,7 +33,7 @@ def spelled(words: Sequence[str]) -> Bytes:
 
 
 def hashes_of(spelling: Bytes) -> Ints:
-    hashes: Ints = kernels().hash_tokens(spelling, np.arange(256) == 0, GAP)
+    hashes: Ints = kernels().hash_tokens(spelling, np.arange(256) == 0, _NO_LINE_END)
     return hashes
 
 
@@ -56,17 +58,17 @@ def ngram_tables(trie: Trie) -> Iterator[Ints]:
 
 
 @dataclass
-class Tables:
+class HashedModel:
     header: Header
     sizes: list[int]  # N-grams by order.
     spelling: Bytes  # The words, each followed by a NUL.
     word_table: Ints
     orders: list[Ints]
     # Whether every suffix is listed, as it is in all but other tools' files.
-    closed: bool = True
+    suffixes_listed: bool = True
 
     @classmethod
-    def of(cls, trie: Trie) -> "Tables":
+    def of(cls, trie: Trie) -> "HashedModel":
         sizes, words = [len(layer.keys) for layer in trie.layers], trie.words
         return cls(trie.header, sizes, spelled(words), word_table(words), list(ngram_tables(trie)))
 
@@ -90,7 +92,9 @@ class Tables:
         work = np.empty(len(ids), np.int32), np.empty(len(ids)), np.empty(len(ids), np.float32)
         kernels().score_unigrams(self.orders[0].view(np.float32), ids, *work)
         for table in self.orders[1:]:
-            kernels().score_next_order(table, table.view(np.float32), self.closed, ids, *work)
+            kernels().score_next_order(
+                table, table.view(np.float32), self.suffixes_listed, ids, *work
+            )
         return work[1]
 
     def last_word_logs(self, ngrams: Ints) -> Floats:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from ngramdb.common.arrays import Bools, Bytes, Floats, Ints
+from ngramdb.common.arrays import NOT_FOUND, Bools, Bytes, Floats, Ints
 from ngramdb.common.errors import import_extra
 from ngramdb.frozen.layout import BUCKET
 from ngramdb.text.tokenizers.sentences import BOS, GAP
@@ -114,11 +114,11 @@ def insert(table: Ints, keys: Ints, values: Ints) -> Ints:
 
 @compiled
 def find(table: Ints, keys: Ints) -> Ints:
-    """Each key's slot, or GAP. A negative key is never found."""
+    """Each key's slot, or NOT_FOUND. A negative key is never found."""
     slots = np.empty(len(keys), np.int64)
     for at in range(len(keys)):
         slot = _probe(table, keys, at)
-        slots[at] = slot if (keys[at] >= 0) & (table[slot, 0] == keys[at]) else GAP
+        slots[at] = slot if (keys[at] >= 0) & (table[slot, 0] == keys[at]) else NOT_FOUND
     return slots
 
 
@@ -163,7 +163,7 @@ def score_unigrams(values: Floats, ids: Ints, slots: Ints, logs: Floats, backoff
 def score_next_order(
     table: Ints,
     values: Floats,
-    closed: bool,
+    suffixes_listed: bool,
     ids: Ints,
     slots: Ints,
     logs: Floats,
@@ -171,23 +171,23 @@ def score_next_order(
 ) -> None:
     """Move every position one order up: take the longer n-gram, or pay its context's back-off.
 
-    `slots` and `backoffs` are those of the n-gram that ends at each position. In a `closed`
-    model every n-gram's suffix is listed, so there is no looking for one whose suffix is not.
+    `slots` and `backoffs` are those of the n-gram that ends at each position. With
+    `suffixes_listed`, there is no looking for an n-gram whose suffix was not found.
     """
     keys, places = np.empty(len(ids), np.int64), np.empty(len(ids), np.uint32)
     count = 0
     for at in range(1, len(ids)):
         predicted = ids[at] > BOS
         keys[count], places[count] = np.int64(slots[at - 1]) << 32 | ids[at], at
-        count += predicted & (slots[at - 1] >= 0) & ((slots[at] >= 0) | (not closed))
+        count += predicted & (slots[at - 1] >= 0) & ((slots[at] >= 0) | (not suffixes_listed))
         logs[at] += backoffs[at - 1] * _LOG_10 if predicted else 0.0
-    slots[:], backoffs[:], keys = GAP, 0, keys[:count]
+    slots[:], backoffs[:], keys = NOT_FOUND, 0, keys[:count]
     for number in range(count):
         at, slot = places[number], _probe(table, keys, number)
         found, log = table[slot, 0] == keys[number], values[slot, 2]
         # NaN marks a prefix that the ARPA file left out.
         logs[at] = log * _LOG_10 if found & (log == log) else logs[at]
-        slots[at], backoffs[at] = slot if found else GAP, values[slot, 3] if found else 0
+        slots[at], backoffs[at] = slot if found else NOT_FOUND, values[slot, 3] if found else 0
 
 
 @inlined

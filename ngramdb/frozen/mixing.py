@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ngramdb.common.arrays import Floats, Ints, row_order, run_starts
-from ngramdb.frozen.hashed import Tables
+from ngramdb.frozen.hashed import HashedModel
 from ngramdb.frozen.trie import Header, Layer, Trie, key_of, linear, log10
 from ngramdb.text.tokenizers.sentences import BOS, FIRST_WORD, UNK
 
@@ -19,7 +19,7 @@ def _distinct(ngrams: Ints) -> Ints:
     return ngrams[run_starts(ngrams)]
 
 
-def _union(header: Header, models: Sequence[Tables]) -> Trie:
+def _union(header: Header, models: Sequence[HashedModel]) -> Trie:
     """A trie of zeros with every model's n-grams, and their prefixes and suffixes."""
     words = list(dict.fromkeys(word for model in models for word in model.words))
     place = {word: at for at, word in enumerate(words)}
@@ -41,7 +41,9 @@ def _union(header: Header, models: Sequence[Tables]) -> Trie:
     return trie
 
 
-def _fill_probabilities(trie: Trie, models: Sequence[Tables], weights: Sequence[float]) -> None:
+def _fill_probabilities(
+    trie: Trie, models: Sequence[HashedModel], weights: Sequence[float]
+) -> None:
     own_ids = [model.ids_of(trie.words) for model in models]
     for n, layer in enumerate(trie.layers, 1):
         ngrams = trie.ngrams(n, slice(None))
@@ -54,7 +56,7 @@ def _fill_probabilities(trie: Trie, models: Sequence[Tables], weights: Sequence[
         layer.logs[:] = np.minimum(log10(mixed), 0)
 
 
-def trie_of(model: Tables) -> Trie:
+def trie_of(model: HashedModel) -> Trie:
     trie = _union(model.header, [model])
     _fill_probabilities(trie, [model], [1])
     for layer, (ngrams, backoffs) in zip(trie.layers[:-1], model.listed(), strict=False):
@@ -63,7 +65,7 @@ def trie_of(model: Tables) -> Trie:
     return trie
 
 
-def mixed_trie(header: Header, models: Sequence[Tables], weights: Sequence[float]) -> Trie:
+def mixed_trie(header: Header, models: Sequence[HashedModel], weights: Sequence[float]) -> Trie:
     trie = _union(header, models)
     _fill_probabilities(trie, models, weights)
     # Files from other tools often set some mass aside for <s>.

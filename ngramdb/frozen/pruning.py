@@ -67,12 +67,12 @@ def prune_by_entropy(trie: Trie, pruning: Pruning) -> None:
     del suffixes
     every = np.concatenate(harms)
     if pruning.size is None:
-        kept = every >= math.log1p(pruning.entropy or 0)
+        survives = every >= math.log1p(pruning.entropy or 0)
     else:
         least = np.partition(every, max(len(every) - pruning.size, 0))[-pruning.size :].min()
-        kept = every > least
-        kept[(every == least).nonzero()[0][: pruning.size - kept.sum()]] = True
-    trie.keep(np.split(kept, np.cumsum([len(harm) for harm in harms[:-1]])))
+        survives = every > least
+        survives[(every == least).nonzero()[0][: pruning.size - survives.sum()]] = True
+    trie.keep(np.split(survives, np.cumsum([len(harm) for harm in harms[:-1]])))
     trie.renormalise()
 
 

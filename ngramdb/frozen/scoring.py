@@ -10,9 +10,9 @@ import numpy as np
 from ngramdb.common.arrays import Bools, Floats, Ints
 from ngramdb.common.errors import UsageError
 from ngramdb.common.threads import threaded_map, usable_cores
-from ngramdb.frozen.hashed import Tables, kernels
+from ngramdb.frozen.hashed import HashedModel, kernels
 from ngramdb.model.base import LanguageModel
-from ngramdb.model.state import Scores, Shortlist, View
+from ngramdb.model.state import ModelState, Scores, Shortlist
 from ngramdb.model.totals import Totals
 from ngramdb.text.arguments import Tokens
 from ngramdb.text.passages import Passage, as_lines, batches, make_passage, passage_of
@@ -22,28 +22,28 @@ from ngramdb.text.tokenizers.sentences import BOS, GAP, UNK
 _BATCH_CHARACTERS = 1 << 18  # Small enough for a batch's arrays to stay in the cache.
 
 
-class FrozenView(View):
-    def __init__(self, tables: Tables) -> None:
-        self.tables = tables
+class FrozenState(ModelState):
+    def __init__(self, hashed: HashedModel) -> None:
+        self.hashed = hashed
 
     def score_ids(self, ids: Ints) -> Scores:
-        return Scores(self.tables.log_probabilities(ids), ids == UNK)
+        return Scores(self.hashed.log_probabilities(ids), ids == UNK)
 
     def score(self, passage: Passage, words: Sequence[str]) -> Scores:
-        return self.score_ids(np.append(self.tables.ids_of(words), GAP).take(passage.ids))
+        return self.score_ids(np.append(self.hashed.ids_of(words), GAP).take(passage.ids))
 
     def _after(self, context: Sequence[str], ids: Ints) -> Floats:
-        known = self.tables.ids_of(context)
+        known = self.hashed.ids_of(context)
         ngrams = np.column_stack([np.broadcast_to(known, (len(ids), len(known))), ids])
-        return np.exp(self.tables.last_word_logs(ngrams))
+        return np.exp(self.hashed.last_word_logs(ngrams))
 
     def after(self, context: Sequence[str], words: Sequence[str]) -> tuple[Floats, Bools]:
-        ids = self.tables.ids_of(words)
+        ids = self.hashed.ids_of(words)
         return self._after(context, ids), ids == UNK
 
     @cached_property
     def _spelling(self) -> tuple[list[str], Ints]:
-        words = self.tables.words
+        words = self.hashed.words
         ids = sorted(set(range(len(words))) - {BOS, UNK}, key=words.__getitem__)
         return [words[number] for number in ids], np.array(ids)
 
@@ -72,39 +72,39 @@ class FrozenView(View):
 
 
 class FrozenScorer(LanguageModel):
-    def __init__(self, tables: Tables, threads: int | None = None) -> None:
-        self.tables = tables
+    def __init__(self, hashed: HashedModel, threads: int | None = None) -> None:
+        self.hashed = hashed
         self.threads = threads or usable_cores()
-        self._view = FrozenView(tables)
+        self._state = FrozenState(hashed)
         self._separates = np.zeros(256, bool)
         self._separates[list(self.tokenizer.separators + b"\n")] = True
 
     @property
     def order(self) -> int:
-        return len(self.tables.orders)
+        return len(self.hashed.orders)
 
     @property
     def tokenizer(self) -> Tokenizer:
-        return self.tables.header.tokenizer
+        return self.hashed.header.tokenizer
 
     @property
     def smoothing(self) -> str:
-        return self.tables.header.smoothing
+        return self.hashed.header.smoothing
 
     @property
     def normalised(self) -> bool:
-        return self.tables.header.normalised
+        return self.hashed.header.normalised
 
-    def view(self) -> AbstractContextManager[View]:
-        return nullcontext(self._view)
+    def state(self) -> AbstractContextManager[ModelState]:
+        return nullcontext(self._state)
 
     def _totals(self, items: Iterable[Tokens], bos: bool, eos: bool) -> Iterator[Totals]:
         def score(batch: list[Tokens]) -> Totals:
             if self.tokenizer.separators and (strings := as_lines(batch)):
                 passage = make_passage(*self._split(*strings), bos, eos)
-                return Totals.of(passage, self._view.score_ids(passage.ids))
+                return Totals.of(passage, self._state.score_ids(passage.ids))
             passage, words = passage_of(batch, self.tokenizer, bos, eos)
-            return Totals.of(passage, self._view.score(passage, words))
+            return Totals.of(passage, self._state.score(passage, words))
 
         return threaded_map(score, batches(items, _BATCH_CHARACTERS), self.threads)
 
@@ -116,5 +116,5 @@ class FrozenScorer(LanguageModel):
         else:
             lines = [line.lower() if line.isascii() else spaced(line) for line in lines]
         text = np.frombuffer(("\n".join(lines) + "\n").encode(), np.uint8)
-        raw = self.tables.ids_of_hashes(kernels().hash_tokens(text, self._separates, ord("\n")))
+        raw = self.hashed.ids_of_hashes(kernels().hash_tokens(text, self._separates, ord("\n")))
         return raw, (raw == GAP).nonzero()[0][last_lines]

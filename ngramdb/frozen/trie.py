@@ -103,10 +103,10 @@ class Trie:
         return suffixes
 
     def keep(self, masks: list[Bools]) -> None:
-        """Drop the other rows. A kept n-gram's prefix and suffix must be kept too."""
+        """Drop the other rows. A surviving n-gram's prefix and suffix must survive too."""
         new_words = rows = masks[0].cumsum() - 1
         self.words = [
-            word for word, kept in zip(self.words, masks[0].tolist(), strict=True) if kept
+            word for word, survives in zip(self.words, masks[0].tolist(), strict=True) if survives
         ]
         for at, mask in enumerate(masks):
             layer = self.layers[at]

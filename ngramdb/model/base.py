@@ -13,7 +13,7 @@ from ngramdb.common.feedback import log
 from ngramdb.common.rows import Rows
 from ngramdb.model.generation import sample_sentence
 from ngramdb.model.prediction import Prediction, best_words
-from ngramdb.model.state import View
+from ngramdb.model.state import ModelState
 from ngramdb.model.totals import Evaluation, Totals, log_of_base, logarithm
 from ngramdb.text.arguments import (
     Files,
@@ -57,7 +57,7 @@ class LanguageModel(ABC):
         """False if the numbers are scores that do not sum to 1."""
 
     @abstractmethod
-    def view(self) -> AbstractContextManager[View]:
+    def state(self) -> AbstractContextManager[ModelState]:
         """Hold the model still."""
 
     def warn_if_trained_on(self, files: Files) -> None:  # noqa: B027
@@ -67,8 +67,8 @@ class LanguageModel(ABC):
         """P(word | context). The context starts a sentence only if it begins with `<s>`."""
         tokenizer = self.tokenizer
         token, history = as_word(word, tokenizer), as_context(context, tokenizer, self.order)
-        with self.view() as view:
-            return 0.0 if token == BEGIN else float(view.after(history, [token])[0][0])
+        with self.state() as state:
+            return 0.0 if token == BEGIN else float(state.after(history, [token])[0][0])
 
     def log_probability(
         self, word: Tokens, context: Tokens | None = None, *, base: float = math.e
@@ -139,8 +139,8 @@ class LanguageModel(ABC):
             raise UsageError(f"the prefix is a string, not {prefix!r}; write predict(context, k=5)")
         history = as_context(context, self.tokenizer, self.order)
         start = self.tokenizer.prefix(check_text(prefix))
-        with self.view() as view:
-            return Rows(Prediction, best_words(view, history, start, k, min_count, include_end))
+        with self.state() as state:
+            return Rows(Prediction, best_words(state, history, start, k, min_count, include_end))
 
     def generate(
         self,
@@ -165,9 +165,9 @@ class LanguageModel(ABC):
         history = as_context(prompt or (), tokenizer, self.order)
         if len(history) < self.order - 1 and history[:1] != [BEGIN]:
             history.insert(0, BEGIN)
-        with self.view() as view:
+        with self.state() as state:
             tokens += sample_sentence(
-                view, self.order, history, random, max_words, temperature, top_k
+                state, self.order, history, random, max_words, temperature, top_k
             )
         return tokenizer.join([token for token in tokens if token not in (BEGIN, END)])
 
@@ -187,7 +187,7 @@ class LanguageModel(ABC):
         return sentences_of(source, self.tokenizer, call)
 
     def _totals(self, items: Iterable[Tokens], bos: bool, eos: bool) -> Iterator[Totals]:
-        with self.view() as view:
+        with self.state() as state:
             for batch in batches(items, BATCH_CHARACTERS):
                 passage, words = passage_of(batch, self.tokenizer, bos, eos)
-                yield Totals.of(passage, view.score(passage, words))
+                yield Totals.of(passage, state.score(passage, words))

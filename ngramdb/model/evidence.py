@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngramdb.common.arrays import Bools, Floats, Ints
+from ngramdb.common.arrays import NOT_FOUND, Bools, Floats, Ints
 from ngramdb.counts.snapshot import Snapshot
 from ngramdb.smoothing.base import Contexts, Smoother, Weights
 from ngramdb.text.tokenizers.sentences import BOS, GAP
@@ -74,7 +74,7 @@ def gather(snapshot: Snapshot, ids: Ints, kinds: tuple[str, ...]) -> list[Level]
     keys, ending = np.empty((1, 0), np.int64), np.zeros(len(ids), np.int64)
     context_at = np.zeros(len(ids), np.int64)
     for n, kind in enumerate(kinds, 1):
-        positions = positions[ending[positions - 1] != GAP]
+        positions = positions[ending[positions - 1] != NOT_FOUND]
         if not len(positions):
             break
         used, context = _distinct(ending[positions - 1], len(keys))
@@ -86,14 +86,14 @@ def gather(snapshot: Snapshot, ids: Ints, kinds: tuple[str, ...]) -> list[Level]
         else:
             sums = snapshot.context_sums(keys[used], (kind,))
             contexts = contexts_from(snapshot, keys[used], sums)
-            asked = positions[ending[positions] != GAP]
+            asked = positions[ending[positions] != NOT_FOUND]
 
         pairs, pair = np.unique(ending[asked - 1] << 32 | ids[asked], return_inverse=True)
         keys = np.column_stack([keys[pairs >> 32], pairs & 0xFFFFFFFF])
         counts = np.zeros(len(ids), np.int64)
         counts[asked] = snapshot.counts(keys, (kind,))[pair, 0]
-        ending = np.full(len(ids), GAP)
-        ending[asked] = np.where(counts[asked] > 0, pair, GAP)
+        ending = np.full(len(ids), NOT_FOUND)
+        ending[asked] = np.where(counts[asked] > 0, pair, NOT_FOUND)
 
         whole = (ids[positions - n + 1] == BOS) | (ids[positions - n] == GAP)
         levels.append(Level(contexts, suffixes, positions, context, counts[positions], whole))

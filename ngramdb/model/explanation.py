@@ -88,10 +88,10 @@ def explain(model: LiveModel, sentence: Tokens, base: float, bos: bool, eos: boo
     passage, words = passage_of([sentence], model.tokenizer, bos, eos)
     tokens = [words[number] for number in passage.ids.tolist()]
     worked: dict[int, list[ExplainedStep]] = {at: [] for at in passage.targets.tolist()}
-    with model.view() as view:
-        smoother, ids = view.smoother, store_ids(view.snapshot, passage, words)
+    with model.state() as state:
+        smoother, ids = state.smoother, store_ids(state.snapshot, passage, words)
         probabilities = np.full(len(ids), smoother.floor)
-        levels = gather(view.snapshot, ids, view.kinds)
+        levels = gather(state.snapshot, ids, state.kinds)
         for level, weights, lower, blended in steps(smoother, levels, probabilities):
             n = level.contexts.order
             discounts = level.counts - smoother.discounted(n, level.counts, weights)

@@ -4,14 +4,14 @@ import numpy as np
 
 from ngramdb.common.arrays import Floats
 from ngramdb.common.errors import UsageError
-from ngramdb.model.state import View
+from ngramdb.model.state import ModelState
 from ngramdb.text.tokenizers.base import END
 
 _BLOCK = 512
 
 
 def sample_sentence(
-    view: View,
+    state: ModelState,
     order: int,
     history: list[str],
     random: np.random.Generator,
@@ -19,10 +19,10 @@ def sample_sentence(
     temperature: float,
     top_k: int | None,
 ) -> list[str]:
-    vocabulary = view.vocabulary()
+    vocabulary = state.vocabulary()
     words: list[str] = []
     while len(words) < max_words:
-        weights = view.distribution(history)
+        weights = state.distribution(history)
         if not weights.any():
             if words:
                 break

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ngramdb.common.arrays import Bools, Floats, Ints
+from ngramdb.common.arrays import NOT_FOUND, Bools, Floats, Ints
 from ngramdb.common.feedback import log
 from ngramdb.counts.ranking import best_followers, words_starting
 from ngramdb.counts.snapshot import Snapshot
@@ -22,8 +22,8 @@ from ngramdb.model.evidence import (
     logs_of,
     probabilities_from,
 )
-from ngramdb.model.spec import Recipe, default_smoothing
-from ngramdb.model.state import Scores, Shortlist, View
+from ngramdb.model.spec import ModelSpec, default_smoothing
+from ngramdb.model.state import ModelState, Scores, Shortlist
 from ngramdb.smoothing import SMOOTHERS
 from ngramdb.smoothing.base import Smoother, Weights
 from ngramdb.sources.changes import stored_among
@@ -39,7 +39,7 @@ _NO_COUNT = np.zeros(1, np.int64)
 Context = tuple[int, ...]
 
 
-class Rung(NamedTuple):
+class SeenContext(NamedTuple):
     """One seen context on the way from no context up to the whole of it."""
 
     context: Context
@@ -54,7 +54,7 @@ class Fitted:
     revision: int
     smoother: Smoother
     kinds: tuple[str, ...]
-    ladders: dict[Context, list[Rung]] = field(default_factory=dict)
+    seen_suffixes: dict[Context, list[SeenContext]] = field(default_factory=dict)
     followers: dict[Context, Ints] = field(default_factory=dict)
     # The sorted words that can be generated, and each id's place among them.
     spelling: tuple[list[str], Ints] | None = None
@@ -62,20 +62,20 @@ class Fitted:
 
 
 class LiveModel(LanguageModel):
-    def __init__(self, database: Database, recipe: Recipe) -> None:
+    def __init__(self, database: Database, spec: ModelSpec) -> None:
         self.database = database
-        self.recipe = recipe.checked(database)
+        self.spec = spec.checked(database)
         self._fitted: Fitted | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_fitted": None}
 
     def __repr__(self) -> str:
-        return f"<{self.recipe.smoothing or 'default'} model of {self.database.name}>"
+        return f"<{self.spec.smoothing or 'default'} model of {self.database.name}>"
 
     @property
     def order(self) -> int:
-        return self.recipe.order or self.database.settings.order
+        return self.spec.order or self.database.settings.order
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -83,23 +83,23 @@ class LiveModel(LanguageModel):
 
     @property
     def smoothing(self) -> str:
-        if self.recipe.smoothing:
-            return self.recipe.smoothing
+        if self.spec.smoothing:
+            return self.spec.smoothing
         with self.database.read() as snapshot:
             return default_smoothing(snapshot.cut_off)
 
     @property
     def normalised(self) -> bool:
-        return not self.recipe.smoothing or SMOOTHERS[self.recipe.smoothing].normalised
+        return not self.spec.smoothing or SMOOTHERS[self.spec.smoothing].normalised
 
     @contextmanager
-    def view(self) -> Iterator["LiveView"]:
+    def state(self) -> Iterator["LiveState"]:
         with self.database.read() as snapshot:
             fitted = self._fitted
             if fitted is None or fitted.revision != snapshot.revision:
-                smoother = self.recipe.fit(snapshot)
+                smoother = self.spec.fit(snapshot)
                 fitted = self._fitted = Fitted(snapshot.revision, smoother, kinds_of(smoother))
-            yield LiveView(snapshot, fitted)
+            yield LiveState(snapshot, fitted)
 
     def warn_if_trained_on(self, files: Files) -> None:
         with self.database.read() as snapshot:
@@ -110,11 +110,11 @@ class LiveModel(LanguageModel):
 def store_ids(snapshot: Snapshot, passage: Passage, words: Sequence[str]) -> Ints:
     """The passage in the store's ids, with `<unk>` for the words that it lacks."""
     ids = np.array([*snapshot.word_ids(words), GAP])  # The last serves the passage's own GAPs.
-    ids[:-1][ids[:-1] == GAP] = UNK
+    ids[:-1][ids[:-1] == NOT_FOUND] = UNK
     return ids.take(passage.ids)
 
 
-class LiveView(View):
+class LiveState(ModelState):
     def __init__(self, snapshot: Snapshot, fitted: Fitted) -> None:
         self.snapshot = snapshot
         self.smoother = fitted.smoother
@@ -128,15 +128,15 @@ class LiveView(View):
         return Scores(logs_of(probabilities_from(self.smoother, levels, ids)), ids == UNK)
 
     def _ids(self, words: Sequence[str]) -> list[int]:
-        return [UNK if number == GAP else number for number in self.snapshot.word_ids(words)]
+        return [UNK if number == NOT_FOUND else number for number in self.snapshot.word_ids(words)]
 
-    def _ladder(self, context: Context) -> list[Rung]:
+    def _seen_suffixes(self, context: Context) -> list[SeenContext]:
         """The context's seen suffixes, shortest first."""
-        ladders = self._fitted.ladders
-        if (ladder := ladders.get(context)) is not None:
-            return ladder
-        ladder = self._ladder(context[1:]) if context else []
-        if len(ladder) == len(context):
+        seen_suffixes = self._fitted.seen_suffixes
+        if (suffixes := seen_suffixes.get(context)) is not None:
+            return suffixes
+        suffixes = self._seen_suffixes(context[1:]) if context else []
+        if len(suffixes) == len(context):
             kind = self.kinds[len(context)]
             if context:
                 sums = np.array([self.snapshot.sums_of_one(context, kind)])
@@ -144,27 +144,27 @@ class LiveView(View):
             else:
                 contexts = empty_context(self.snapshot, kind)
             if contexts.total[0]:
-                weights = self.smoother.weigh(contexts, ladder[-1].weights if ladder else None)
-                ladder = [*ladder, Rung(context, int(contexts.followers[0]), weights)]
-        if len(ladders) > _CACHED_CONTEXTS:
-            ladders.clear()
-        ladders[context] = ladder
-        return ladder
+                weights = self.smoother.weigh(contexts, suffixes[-1].weights if suffixes else None)
+                suffixes = [*suffixes, SeenContext(context, int(contexts.followers[0]), weights)]
+        if len(seen_suffixes) > _CACHED_CONTEXTS:
+            seen_suffixes.clear()
+        seen_suffixes[context] = suffixes
+        return suffixes
 
-    def _rungs(self, ids: Sequence[int]) -> list[Rung]:
+    def _contexts_in_use(self, ids: Sequence[int]) -> list[SeenContext]:
         """The contexts that have a say."""
         context = tuple(ids[max(len(ids) - self._order + 1, 0) :])
-        ladder = self._ladder(context)
-        return ladder if self.smoother.recursive else ladder[len(context) :]
+        suffixes = self._seen_suffixes(context)
+        return suffixes if self.smoother.recursive else suffixes[len(context) :]
 
     def after(self, context: Sequence[str], words: Sequence[str]) -> tuple[Floats, Bools]:
         ids = self._ids([*context, *words])
-        rungs, ids = self._rungs(ids[: len(context)]), ids[len(context) :]
+        contexts, ids = self._contexts_in_use(ids[: len(context)]), ids[len(context) :]
         probabilities: Floats = np.full(len(ids), self.smoother.floor)
-        if rungs:
-            longest = rungs[-1].context
+        if contexts:
+            longest = contexts[-1].context
             counts = self.snapshot.counts_after(longest, ids, self.kinds[: len(longest) + 1])
-            for known, _, weights in rungs:
+            for known, _, weights in contexts:
                 n = len(known) + 1
                 probabilities = self.smoother.blend(n, counts[n - 1], weights, probabilities)
         return probabilities, np.array(ids) == UNK
@@ -176,7 +176,7 @@ class LiveView(View):
             return Shortlist(few, 0)
         words: list[str] = []
         ceiling, most = self.smoother.floor, 0
-        for known, followers, weights in self._rungs(self._ids(context)):
+        for known, followers, weights in self._contexts_in_use(self._ids(context)):
             n = len(known) + 1
             leaders, most = best_followers(
                 self.snapshot, known, followers, self.kinds[n - 1], prefix, size, thorough
@@ -203,7 +203,7 @@ class LiveView(View):
             ids, words = self.snapshot.vocabulary()
             # Alphabetical, so that a seed gives the same text whatever the store's history.
             ranks = sorted(set(range(len(words))) - {BOS, UNK}, key=words.__getitem__)
-            places = np.full(ids[-1] + 1, GAP)
+            places = np.full(ids[-1] + 1, NOT_FOUND)
             places[ids[ranks]] = np.arange(len(ranks))
             self._fitted.spelling = [words[rank] for rank in ranks], places
         return self._fitted.spelling
@@ -217,7 +217,7 @@ class LiveView(View):
         if (found := cached.get(context)) is None:
             words, counts = self.snapshot.followers(context, self.kinds[len(context)]).T
             places = self._spelling()[1][words]
-            found = np.array([places, counts])[:, places != GAP]
+            found = np.array([places, counts])[:, places != NOT_FOUND]
             if len(cached) > _CACHED_FOLLOWER_LISTS:
                 cached.clear()
             if len(words) > _CACHED_FOLLOWER_LISTS:
@@ -226,7 +226,7 @@ class LiveView(View):
 
     def distribution(self, context: Sequence[str]) -> Floats:
         probabilities: Floats = np.broadcast_to(self.smoother.floor, len(self.vocabulary()))
-        for known, _, weights in self._rungs(self._ids(context)):
+        for known, _, weights in self._contexts_in_use(self._ids(context)):
             if not known and self._fitted.unigrams is not None:
                 probabilities = self._fitted.unigrams
                 continue

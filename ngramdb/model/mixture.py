@@ -14,7 +14,7 @@ from ngramdb.common.arrays import Bools, Floats, Ints
 from ngramdb.common.errors import EmptyModelError, UsageError
 from ngramdb.model.base import LanguageModel
 from ngramdb.model.evidence import logs_of
-from ngramdb.model.state import Scores, Shortlist, View
+from ngramdb.model.state import ModelState, Scores, Shortlist
 from ngramdb.model.tuning import held_out_passages
 from ngramdb.text.arguments import Files, Text
 from ngramdb.text.passages import Passage
@@ -81,28 +81,28 @@ class WeightedModels(LanguageModel):
             model.warn_if_trained_on(files)
 
     @contextmanager
-    def view(self) -> Iterator["MixtureView"]:
+    def state(self) -> Iterator["MixtureState"]:
         """A model with no text yet, such as a new user's, sits out."""
         with ExitStack() as stack:
-            views, weights, empty = [], [], None
+            states, weights, empty = [], [], None
             for model, weight in zip(self.models, self.weights, strict=True):
                 try:
                     if weight:
-                        views.append(stack.enter_context(model.view()))
+                        states.append(stack.enter_context(model.state()))
                         weights.append(weight)
                 except EmptyModelError as error:
                     empty = error
-            if empty and not views:
+            if empty and not states:
                 raise empty
-            yield MixtureView(views, np.array(weights) / sum(weights), self._union)
+            yield MixtureState(states, np.array(weights) / sum(weights), self._union)
 
     def fit(self, text: Text) -> Self:
         """Set the weights that suit held-out text best, by expectation maximisation."""
         passages = held_out_passages(self, text, "fit")
         weights = np.full(len(self.models), 1 / len(self.models))
         with ExitStack() as stack:
-            views = [stack.enter_context(model.view()) for model in self.models]
-            mix = MixtureView(views, weights, self._union)
+            states = [stack.enter_context(model.state()) for model in self.models]
+            mix = MixtureState(states, weights, self._union)
             shares = np.hstack([mix.shares(p, words)[0][:, p.targets] for p, words in passages])
         shares = shares[:, shares.any(0)]  # No weights help a token that every model rules out.
         for _ in range(_EM_ROUNDS if shares.size else 0):
@@ -147,9 +147,9 @@ class Union:
         return words, places
 
 
-class MixtureView(View):
-    def __init__(self, views: list[View], weights: Floats, union: Union) -> None:
-        self.views = views
+class MixtureState(ModelState):
+    def __init__(self, states: list[ModelState], weights: Floats, union: Union) -> None:
+        self.states = states
         self.weights = weights
         self._union = union
 
@@ -159,7 +159,7 @@ class MixtureView(View):
         return mixed
 
     def shares(self, passage: Passage, words: Sequence[str]) -> tuple[Floats, Bools]:
-        scores = [view.score(passage, words) for view in self.views]
+        scores = [state.score(passage, words) for state in self.states]
         unknown = np.array([own.unknown for own in scores])
         return own_shares(np.exp([own.logs for own in scores]), unknown)
 
@@ -168,27 +168,27 @@ class MixtureView(View):
         return Scores(np.where(passage.ids > BOS, logs_of(self._mixed(shares)), 0), unknown)
 
     def after(self, context: Sequence[str], words: Sequence[str]) -> tuple[Floats, Bools]:
-        answers = (view.after(context, words) for view in self.views)
+        answers = (state.after(context, words) for state in self.states)
         shares, unknown = own_shares(*map(np.array, zip(*answers, strict=True)))
         return self._mixed(shares), unknown
 
     def shortlist(
         self, context: Sequence[str], prefix: str, size: int, thorough: bool
     ) -> Shortlist:
-        lists = [view.shortlist(context, prefix, size, thorough) for view in self.views]
+        lists = [state.shortlist(context, prefix, size, thorough) for state in self.states]
         ceiling = self._mixed(np.array([[own.ceiling] for own in lists]))[0]
         return Shortlist([word for own in lists for word in own.words], float(ceiling))
 
     def frequencies(self, words: Sequence[str]) -> Ints:
-        counts: Ints = np.sum([view.frequencies(words) for view in self.views], 0)
+        counts: Ints = np.sum([state.frequencies(words) for state in self.states], 0)
         return counts
 
     def vocabulary(self) -> list[str]:
-        return self._union.of([view.vocabulary() for view in self.views])[0]
+        return self._union.of([state.vocabulary() for state in self.states])[0]
 
     def distribution(self, context: Sequence[str]) -> Floats:
-        words, places = self._union.of([view.vocabulary() for view in self.views])
+        words, places = self._union.of([state.vocabulary() for state in self.states])
         mixed = np.zeros(len(words))
-        for view, weight, own in zip(self.views, self.weights, places, strict=True):
-            mixed[own] += weight * view.distribution(context)
+        for state, weight, own in zip(self.states, self.weights, places, strict=True):
+            mixed[own] += weight * state.distribution(context)
         return mixed

@@ -7,7 +7,7 @@ otherwise ask for a longer list.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ngramdb.model.state import View
+from ngramdb.model.state import ModelState
 from ngramdb.text.tokenizers.base import END, MARKERS
 
 
@@ -17,18 +17,23 @@ class Prediction(NamedTuple):
 
 
 def best_words(
-    view: View, context: Sequence[str], prefix: str, k: int, min_count: int, include_end: bool
+    state: ModelState,
+    context: Sequence[str],
+    prefix: str,
+    k: int,
+    min_count: int,
+    include_end: bool,
 ) -> list[Prediction]:
     first_size = size = k + k // 2 + 4
     while True:
-        shortlist = view.shortlist(context, prefix, size, thorough=size > first_size)
+        shortlist = state.shortlist(context, prefix, size, thorough=size > first_size)
         words = list(set(shortlist.words).difference(MARKERS))
         if min_count > 1 and words:
-            counts = view.frequencies(words).tolist()
+            counts = state.frequencies(words).tolist()
             words = [word for word, count in zip(words, counts, strict=True) if count >= min_count]
         if include_end and END.startswith(prefix):
             words.append(END)
-        negated = (-view.after(context, words)[0]).tolist() if words else []
+        negated = (-state.after(context, words)[0]).tolist() if words else []
         ranked = sorted(zip(negated, words, strict=True))[:k]
         best = [Prediction(word, -value) for value, word in ranked if value < 0]
         if shortlist.ceiling == 0:

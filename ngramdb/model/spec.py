@@ -26,16 +26,16 @@ def vocabulary_size(snapshot: Snapshot) -> int:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ModelSpec:
     """None leaves a choice to the store, which may not exist yet."""
 
     smoothing: str | None = None
     order: int | None = None
     parameters: dict[str, Any] = field(default_factory=dict)
 
-    def checked(self, database: Database) -> "Recipe":
+    def checked(self, database: Database) -> "ModelSpec":
         """With a tuned model's name replaced by what it stands for."""
-        settings = database.stored_settings() or database.request.for_new_store()
+        settings = database.stored_settings() or database.requested.for_new_store()
         if self.order is not None:
             require_whole_number("the order", self.order, 1)
             if self.order > settings.order:
@@ -43,26 +43,26 @@ class Recipe:
                     f"{database.name} has order {settings.order} and cannot answer at order "
                     f"{self.order}; `rebuild` makes a store of a higher order"
                 )
-        recipe = self if self.smoothing in (None, *SMOOTHERS) else self._tuned(database)
-        blank = np.zeros((recipe.order or settings.order, COUNTS_OF_COUNTS), np.int64)
-        recipe.build(SMOOTHERS[recipe.smoothing or default_smoothing(False)], Corpus(2, blank))
-        return recipe
+        spec = self if self.smoothing in (None, *SMOOTHERS) else self._tuned(database)
+        blank = np.zeros((spec.order or settings.order, COUNTS_OF_COUNTS), np.int64)
+        spec.build(SMOOTHERS[spec.smoothing or default_smoothing(False)], Corpus(2, blank))
+        return spec
 
-    def _tuned(self, database: Database) -> "Recipe":
+    def _tuned(self, database: Database) -> "ModelSpec":
         saved: dict[str, str] = {}
         if database.stored_settings():
             with database.read() as snapshot:
-                saved = snapshot.tuned_recipes()
+                saved = snapshot.tuned_specs()
         if self.smoothing not in saved:
             names = ", ".join([*SMOOTHERS, *sorted(saved)])
             raise UsageError(f"unknown smoothing {self.smoothing!r}; choose one of {names}")
-        recipe = Recipe(**json.loads(saved[self.smoothing]))
-        if self.parameters or self.order not in (None, recipe.order):
+        spec = ModelSpec(**json.loads(saved[self.smoothing]))
+        if self.parameters or self.order not in (None, spec.order):
             raise UsageError(
-                f"{self.smoothing!r} was tuned at order {recipe.order} and has its parameters; "
+                f"{self.smoothing!r} was tuned at order {spec.order} and has its parameters; "
                 "leave them out, or tune again"
             )
-        return recipe
+        return spec
 
     def build(self, kind: type[Smoother], corpus: Corpus) -> Smoother:
         accepted = [parameter.name for parameter in fields(kind)[1:]]

@@ -22,7 +22,7 @@ class Shortlist(NamedTuple):
     ties_after: str | None = None
 
 
-class View(ABC):
+class ModelState(ABC):
     @abstractmethod
     def score(self, passage: Passage, words: Sequence[str]) -> Scores:
         """Score a passage whose ids are places in `words`."""

@@ -15,7 +15,7 @@ from ngramdb.database.database import Database
 from ngramdb.model.base import BATCH_CHARACTERS, LanguageModel
 from ngramdb.model.evidence import Level, gather, kinds_of, logs_of, probabilities_from
 from ngramdb.model.live import LiveModel, store_ids
-from ngramdb.model.spec import Recipe
+from ngramdb.model.spec import ModelSpec
 from ngramdb.model.state import Scores
 from ngramdb.model.totals import Totals, perplexity_of
 from ngramdb.smoothing import SMOOTHERS
@@ -103,10 +103,10 @@ def tune(model: LiveModel, text: Text, name: str) -> Tuning:
     if (parameter := _PARAMETER.get(model.smoothing)) is None:
         raise UsageError(f"{model.smoothing} has nothing to tune; choose {', '.join(_PARAMETER)}")
     passages = held_out_passages(model, text, "tune")
-    with model.view() as view:
-        start = view.smoother
-        ids = np.concatenate([store_ids(view.snapshot, *passage) for passage in passages])
-        levels = gather(view.snapshot, ids, view.kinds)
+    with model.state() as state:
+        start = state.smoother
+        ids = np.concatenate([store_ids(state.snapshot, *passage) for passage in passages])
+        levels = gather(state.snapshot, ids, state.kinds)
     tokens, order = len(levels[0].positions), start.corpus.order
 
     def probabilities(value: Any) -> Floats:
@@ -124,26 +124,26 @@ def tune(model: LiveModel, text: Text, name: str) -> Tuning:
         best = _climb(probabilities, np.full(order, 0.5), np.full(order, 1 - _MARGIN)).tolist()
     else:
         best = 10 ** _peak(lambda exponent: -perplexity(10**exponent), -9, 3)
-    recipe = Recipe(start.name, order, {parameter: best})
-    with model.database.write() as transaction:
-        transaction.save_recipes({name: json.dumps(asdict(recipe))})
+    spec = ModelSpec(start.name, order, {parameter: best})
+    with model.database.write() as update:
+        update.save_specs({name: json.dumps(asdict(spec))})
     before = perplexity(getattr(start, parameter))
-    return Tuning(name, start.name, order, recipe.parameters, before, perplexity(best))
+    return Tuning(name, start.name, order, spec.parameters, before, perplexity(best))
 
 
 def compare(
     database: Database, text: Text, smoothings: Sequence[str] | None, orders: Sequence[int] | None
 ) -> Rows[Comparison]:
-    default = LiveModel(database, Recipe())
+    default = LiveModel(database, ModelSpec())
     with database.read() as snapshot:
-        cut_off, tuned = snapshot.cut_off, snapshot.tuned_recipes()
+        cut_off, tuned = snapshot.cut_off, snapshot.tuned_specs()
     if smoothings is None:
         usable = (
             k for k in SMOOTHERS.values() if k.normalised and not (cut_off and k.needs_all_counts)
         )
         smoothings = [*(kind.name for kind in usable), *sorted(tuned)]
     models = [
-        (name, LiveModel(database, Recipe(name, order)))
+        (name, LiveModel(database, ModelSpec(name, order)))
         for name in smoothings
         for order in orders or range(1, default.order + 1)
         if name not in tuned or json.loads(tuned[name])["order"] == order
@@ -155,7 +155,7 @@ def compare(
     passages = held_out_passages(default, text, "compare")
     totals: list[list[Totals]] = [[] for _ in models]
     with database.read() as snapshot:
-        smoothers = [model.recipe.fit(snapshot) for _, model in models]
+        smoothers = [model.spec.fit(snapshot) for _, model in models]
         for passage, words in passages:
             ids = store_ids(snapshot, passage, words)
             evidence: dict[tuple[str, ...], list[Level]] = {}

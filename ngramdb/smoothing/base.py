@@ -1,8 +1,8 @@
 """The shape that every smoother has. With p′ the probability after one word less of context:
 
-    P(w | h) = kept(count of h w) / divisor(h) + backoff(h) · p′
+    P(w | h) = after_discount(count of h w) / divisor(h) + backoff(h) · p′
 
-A smoother supplies `kept` and `weigh`. Scoring, prediction and export all go through `blend`.
+A smoother supplies `after_discount` and `weigh`. Scoring, prediction and export go through `blend`.
 """
 
 from collections.abc import Callable
@@ -69,7 +69,7 @@ class Smoother:
         """The p′ of the lowest order."""
         return 1 / self.corpus.vocabulary
 
-    def kept(self, order: int, counts: Ints) -> Floats | Ints:
+    def after_discount(self, order: int, counts: Ints) -> Floats | Ints:
         """What is left of each count after discounting."""
         return counts
 
@@ -82,10 +82,9 @@ class Smoother:
         return []
 
     def discounted(self, order: int, counts: Ints, weights: Weights) -> Floats | Ints:
-        kept = self.kept(order, counts)
-        return (
-            kept if weights.undiscounted is None else np.where(weights.undiscounted, counts, kept)
-        )
+        left = self.after_discount(order, counts)
+        exempt = weights.undiscounted
+        return left if exempt is None else np.where(exempt, counts, left)
 
     def share(self, order: int, counts: Ints, weights: Weights) -> Floats:
         return self.discounted(order, counts, weights) / weights.divisor

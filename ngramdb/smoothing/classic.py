@@ -55,12 +55,14 @@ class Interpolation(Smoother):
             "weights", self.weights, shape, lambda w: (w >= 0) & (w < 1), bounds
         )
 
-    def kept(self, order: int, counts: Ints) -> Floats:
+    def after_discount(self, order: int, counts: Ints) -> Floats:
         return counts * float(self._weights[order - 1])
 
     def weigh(self, contexts: Contexts, shorter: Weights | None) -> Weights:
         total = contexts.total
-        return Weights(total, 1 - self.kept(contexts.order, total - contexts.missing) / total)
+        return Weights(
+            total, 1 - self.after_discount(contexts.order, total - contexts.missing) / total
+        )
 
 
 class WittenBell(Smoother):
@@ -88,7 +90,7 @@ class Absolute(Smoother):
         shape, bounds = (self.corpus.order,), "above 0, up to 1"
         self._discounts = checked("discount", given, shape, lambda d: (d > 0) & (d <= 1), bounds)
 
-    def kept(self, order: int, counts: Ints) -> Floats:
+    def after_discount(self, order: int, counts: Ints) -> Floats:
         return (counts - float(self._discounts[order - 1])).clip(0)
 
     def weigh(self, contexts: Contexts, shorter: Weights | None) -> Weights:

@@ -37,7 +37,7 @@ class Katz(Smoother):
         fallback = [FALLBACK] * (MOST_DISCOUNTED + 1)
         self._losses = np.array([[0, *([*e, 0] if e else fallback)] for e in self._estimates])
 
-    def kept(self, order: int, counts: Ints) -> Floats:
+    def after_discount(self, order: int, counts: Ints) -> Floats:
         losses: Floats = self._losses[order - 1].take(counts, mode="clip")
         return counts - losses
 

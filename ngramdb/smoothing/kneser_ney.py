@@ -46,7 +46,7 @@ class KneserNey(Smoother):
             "above 0, and up to 1, 2 and 3",
         )
 
-    def kept(self, order: int, counts: Ints) -> Floats:
+    def after_discount(self, order: int, counts: Ints) -> Floats:
         discounts: Floats = self.table[order - 1].take(counts, mode="clip")
         return counts - discounts
 

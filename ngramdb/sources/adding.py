@@ -6,20 +6,19 @@ from contextlib import closing
 
 import numpy as np
 
-from ngramdb.common.arrays import Ints
+from ngramdb.common.arrays import NOT_FOUND, Ints
 from ngramdb.common.errors import StoreError, UsageError
 from ngramdb.counts import statements
-from ngramdb.counts.update import Transaction
+from ngramdb.counts.update import CountUpdate
 from ngramdb.database import schema
 from ngramdb.database.database import Database
 from ngramdb.sources.catalogue import ADDED, Source, read_chunk, source_named, source_numbered
 from ngramdb.sources.staging import Staging
-from ngramdb.sources.writer import Ledger, open_ledger
+from ngramdb.sources.writer import SourceWriter, writing_sources
 from ngramdb.text.arguments import Text, Tokens, sentences_of
 from ngramdb.text.formats.records import check_text
 from ngramdb.text.passages import batches, encode_items
 from ngramdb.text.tokenizers.sentences import (
-    GAP,
     UNK,
     Lexicon,
     frame,
@@ -39,23 +38,23 @@ def framed_items(items: Iterable[Tokens], lexicon: Lexicon) -> Iterator[Ints]:
 def add(database: Database, text: Text, name: str) -> None:
     if not isinstance(name, str) or not 0 < len(check_text(name)) <= 500:
         raise UsageError(f"a source's name is a string of 1 to 500 characters, not {name!r}")
-    settings = database.stored_settings() or database.request.for_new_store()
+    settings = database.stored_settings() or database.requested.for_new_store()
     items = sentences_of(text, settings.tokenizer, "add")
     with closing(Staging(settings.tokenizer)) as staging:
         spans = staging.write(framed_items(items, staging.lexicon))
-        with open_ledger(database, settings) as ledger:
+        with writing_sources(database, settings) as writer:
             if staging.size:
-                source, ids = ledger.added_source(name), staging.intern(ledger.transaction)
+                source, ids = writer.added_source(name), staging.intern(writer.update)
                 for part in staging.read(spans):
-                    ledger.deposit(source, ids[part])
+                    writer.add_content(source, ids[part])
 
 
-def stored_ids(transaction: Transaction, words: list[str]) -> Ints:
-    """The ids under which these words were counted; GAP for one that never was."""
-    ids = np.array(transaction.word_ids(words), np.int32)
-    if transaction.settings.closed:
-        outside = np.array(transaction.word_ids(words, schema.allowed_words)) == GAP
-        ids[outside & (ids == GAP)] = UNK
+def stored_ids(update: CountUpdate, words: list[str]) -> Ints:
+    """The ids under which these words were counted; NOT_FOUND for one that never was."""
+    ids = np.array(update.word_ids(words), np.int32)
+    if update.settings.closed_vocabulary:
+        outside = np.array(update.word_ids(words, schema.allowed_words)) == NOT_FOUND
+        ids[outside & (ids == NOT_FOUND)] = UNK
     return ids
 
 
@@ -76,11 +75,11 @@ def subtract(database: Database, text: Text, name: str | None) -> None:
     given = np.concatenate([np.empty(0, np.int32), *framed_items(items, lexicon)])
     if not len(given):
         return
-    with open_ledger(database) as ledger:
-        framed = stored_ids(ledger.transaction, lexicon.words)[given]
+    with writing_sources(database) as writer:
+        framed = stored_ids(writer.update, lexicon.words)[given]
         sentences = _each_sentence(framed)
         wanted = Counter(sentences)
-        _take_back(ledger, wanted, np.unique(sentence_hashes(framed)), name)
+        _take_back(writer, wanted, np.unique(sentence_hashes(framed)), name)
         if missing := +wanted:
             local = _each_sentence(given)[sentences.index(next(iter(missing)))]
             words = lexicon.words
@@ -91,34 +90,36 @@ def subtract(database: Database, text: Text, name: str | None) -> None:
             )
 
 
-def _take_back(ledger: Ledger, wanted: Counter[bytes], hashes: Ints, name: str | None) -> None:
+def _take_back(
+    writer: SourceWriter, wanted: Counter[bytes], hashes: Ints, name: str | None
+) -> None:
     """Remove the newest copies of the wanted sentences, and count `wanted` down."""
-    transaction = ledger.transaction
-    only = source_named(transaction, name) if name else None
+    update = writer.update
+    only = source_named(update, name) if name else None
     if name and (only is None or only.kind != ADDED):
         return
     query = statements.matching(schema.sentences, 1, ("chunk",))
-    candidates = np.unique(transaction.link.lookup(query, hashes[:, None])[:, 1])
+    candidates = np.unique(update.connection.lookup(query, hashes[:, None])[:, 1])
     sources: dict[int, Source] = {}
     remaining = wanted.total()
     for number in reversed(candidates.tolist()):
         if not remaining:
             break
-        chunk = read_chunk(transaction, number)
+        chunk = read_chunk(update, number)
         if only and chunk.source != only.id:
             continue
-        kept, taken = [], []
+        staying, taken = [], []
         for sentence in reversed(_each_sentence(np.asarray(chunk.content()))):
             if wanted[sentence]:
                 wanted[sentence] -= 1
                 taken.append(sentence)
             else:
-                kept.append(sentence)
+                staying.append(sentence)
         if taken:
             remaining -= len(taken)
-            source = sources.setdefault(chunk.source, source_numbered(transaction, chunk.source))
-            ledger.count(source, np.frombuffer(b"".join(taken), np.int32), -1)
-            ledger.rewrite(source, chunk, np.frombuffer(b"".join(reversed(kept)), np.int32))
+            source = sources.setdefault(chunk.source, source_numbered(update, chunk.source))
+            writer.count(source, np.frombuffer(b"".join(taken), np.int32), -1)
+            writer.rewrite(source, chunk, np.frombuffer(b"".join(reversed(staying)), np.int32))
     for source in sources.values():
         if not source.sentences:
-            ledger.forget(source)
+            writer.forget(source)

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from ngramdb.common.arrays import Ints
 from ngramdb.common.errors import StoreError
-from ngramdb.counting.ngram_counts import Table
+from ngramdb.counting.ngram_counts import NgramCounts
 from ngramdb.counts.snapshot import Snapshot
 from ngramdb.database import schema
 
@@ -47,7 +47,7 @@ class Source:
     name: str
     kind: str
     added_at: str
-    kept: int  # Whether it has chunks.
+    has_content: int  # Whether it has chunks.
     sentences: int = 0
     tokens: int = 0
     cut_off: int = 0  # Whether it is a table whose orders do not add up.
@@ -58,7 +58,7 @@ class Source:
 
     @property
     def has_text(self) -> bool:
-        return bool(self.kept) and self.kind != COUNTS
+        return bool(self.has_content) and self.kind != COUNTS
 
     @property
     def file_exists(self) -> bool:
@@ -72,7 +72,7 @@ class Chunk(NamedTuple):
     n: int  # The order of its counts; 0 for tokens.
     data: bytes
 
-    def content(self) -> Ints | Table:
+    def content(self) -> Ints | NgramCounts:
         try:
             planes = np.frombuffer(zstd.decompress(self.data), np.uint8)
         except zstd.ZstdError as error:
@@ -82,12 +82,12 @@ class Chunk(NamedTuple):
         if not self.n:
             return numbers
         columns = numbers.reshape(self.n + 1, -1)
-        return Table(columns[:-1].T.astype(np.int32, order="C"), columns[-1])
+        return NgramCounts(columns[:-1].T.astype(np.int32, order="C"), columns[-1])
 
 
-def packed(content: Ints | Table) -> tuple[int, bytes]:
+def packed(content: Ints | NgramCounts) -> tuple[int, bytes]:
     """A chunk's `n` and `data`. Bytes of equal weight go together, which compresses best."""
-    if isinstance(content, Table):
+    if isinstance(content, NgramCounts):
         n, numbers = (
             content.order,
             np.vstack([content.keys.T, content.counts]).astype("<i8").ravel(),
@@ -98,8 +98,12 @@ def packed(content: Ints | Table) -> tuple[int, bytes]:
     return n, zstd.compress(planes.tobytes(), options=_ZSTD_OPTIONS)
 
 
-def renumbered(content: Ints | Table, ids: Ints) -> Ints | Table:
-    return Table(ids[content.keys], content.counts) if isinstance(content, Table) else ids[content]
+def renumbered(content: Ints | NgramCounts, ids: Ints) -> Ints | NgramCounts:
+    return (
+        NgramCounts(ids[content.keys], content.counts)
+        if isinstance(content, NgramCounts)
+        else ids[content]
+    )
 
 
 def source_name(path: str) -> str:
@@ -108,29 +112,29 @@ def source_name(path: str) -> str:
 
 
 def all_sources(snapshot: Snapshot) -> list[Source]:
-    return [Source(*row) for row in snapshot.link.rows(_ALL)]
+    return [Source(*row) for row in snapshot.connection.rows(_ALL)]
 
 
 def source_named(snapshot: Snapshot, name: str) -> Source | None:
-    return next((Source(*row) for row in snapshot.link.rows(_NAMED, name=name)), None)
+    return next((Source(*row) for row in snapshot.connection.rows(_NAMED, name=name)), None)
 
 
 def source_numbered(snapshot: Snapshot, number: int) -> Source:
-    return Source(*snapshot.link.rows(_NUMBERED, id=number)[0])
+    return Source(*snapshot.connection.rows(_NUMBERED, id=number)[0])
 
 
 def read_chunk(snapshot: Snapshot, number: int) -> Chunk:
-    return Chunk(*snapshot.link.rows(_CHUNK, id=number)[0])
+    return Chunk(*snapshot.connection.rows(_CHUNK, id=number)[0])
 
 
 def chunks_of(snapshot: Snapshot, source: Source, backwards: bool = False) -> Iterator[Chunk]:
-    numbers = [number for (number,) in snapshot.link.rows(_CHUNK_IDS, source=source.id)]
+    numbers = [number for (number,) in snapshot.connection.rows(_CHUNK_IDS, source=source.id)]
     return (read_chunk(snapshot, number) for number in numbers[:: -1 if backwards else 1])
 
 
-def require_kept(sources: list[Source], action: str) -> None:
+def require_content(sources: list[Source], action: str) -> None:
     for source in sources:
-        if not source.kept:
+        if not source.has_content:
             raise StoreError(
                 f"cannot {action}: this store was made with --counts-only and did not keep "
                 f"{source.name}; ingest the text into a new store without that option"

@@ -6,20 +6,20 @@ from itertools import chain, zip_longest
 
 import numpy as np
 
-from ngramdb.common.arrays import Ints
+from ngramdb.common.arrays import NOT_FOUND, Ints
 from ngramdb.common.errors import StoreError
 from ngramdb.counts.snapshot import Snapshot
 from ngramdb.sources.adding import stored_ids
 from ngramdb.sources.catalogue import FILE, Source, all_sources, chunks_of, source_name
-from ngramdb.sources.writer import Ledger
-from ngramdb.text.formats.documents import Document, Reading
+from ngramdb.sources.writer import SourceWriter
+from ngramdb.text.formats.documents import Document, ReadOptions
 from ngramdb.text.formats.files import File, Fingerprint
-from ngramdb.text.formats.folders import Found
-from ngramdb.text.tokenizers.sentences import BOS, EOS, GAP, UNK, Lexicon, framed_blocks
+from ngramdb.text.formats.folders import InputPath
+from ngramdb.text.tokenizers.sentences import BOS, EOS, UNK, Lexicon, framed_blocks
 
 
-def reading_of(source: Source) -> Reading:
-    return Reading(**json.loads(source.reading or "{}"))
+def options_of(source: Source) -> ReadOptions:
+    return ReadOptions(**json.loads(source.reading or "{}"))
 
 
 class Catalogue:
@@ -63,13 +63,13 @@ class Catalogue:
         return twin if size and twin != name else None
 
 
-def stored_among(snapshot: Snapshot, found: list[Found]) -> list[str]:
+def stored_among(snapshot: Snapshot, found: list[InputPath]) -> list[str]:
     """The files whose name or content is a source's."""
     sources = [source for source in all_sources(snapshot) if source.kind == FILE and source.size]
     known = {value for s in sources for value in (s.name, s.digest, s.packed_digest) if value}
     sizes = {source.size for source in sources}
 
-    def is_stored(entry: Found) -> bool:
+    def is_stored(entry: InputPath) -> bool:
         file = File(entry.path)
         if source_name(entry.path) in known or (packed := file.packed_digest()) in known:
             return True
@@ -84,7 +84,7 @@ def growth(old: Source, document: Document, lexicon: Lexicon) -> tuple[Ints, Ite
     An unfinished last line or paragraph may read differently now, so the file is read both
     as it was and as it is. Blocks that agree are passed over without being tokenised.
     """
-    as_it_was = Document(File(document.file.path, old.size), reading_of(old))
+    as_it_was = Document(File(document.file.path, old.size), options_of(old))
     before, now = (iter(lexicon.tokenizer.unwrap(text.blocks())) for text in (as_it_was, document))
     for was, has in zip_longest(before, now, fillvalue=""):
         if was != has:
@@ -101,26 +101,26 @@ def growth(old: Source, document: Document, lexicon: Lexicon) -> tuple[Ints, Ite
     return lost[common:], chain([head[common:]], gained)
 
 
-def retract(ledger: Ledger, source: Source, lost: Ints, lexicon: Lexicon) -> Ints:
+def retract(writer: SourceWriter, source: Source, lost: Ints, lexicon: Lexicon) -> Ints:
     """Take back a source's last sentences. Answers which of their words were stored as `<unk>`."""
-    if source.kept:
-        stored = _cut_tail(ledger, source, len(lost))
+    if source.has_content:
+        stored = _cut_tail(writer, source, len(lost))
     else:
         distinct, places = np.unique(lost, return_inverse=True)
         words = lexicon.words
-        stored = stored_ids(ledger.transaction, [words[number] for number in distinct])[places]
-        stored[stored == GAP] = UNK
-    ledger.count(source, stored, -1)
+        stored = stored_ids(writer.update, [words[number] for number in distinct])[places]
+        stored[stored == NOT_FOUND] = UNK
+    writer.count(source, stored, -1)
     return np.unique(lost[(stored == UNK) & (lost != UNK)])
 
 
-def _cut_tail(ledger: Ledger, source: Source, size: int) -> Ints:
+def _cut_tail(writer: SourceWriter, source: Source, size: int) -> Ints:
     tail: Ints = np.empty(0, np.int32)
-    chunks = chunks_of(ledger.transaction, source, backwards=True)
+    chunks = chunks_of(writer.update, source, backwards=True)
     while len(tail) < size and (chunk := next(chunks, None)):
         ids = np.asarray(chunk.content())
         cut = max(len(ids) + len(tail) - size, 0)
-        ledger.rewrite(source, chunk, ids[:cut])
+        writer.rewrite(source, chunk, ids[:cut])
         tail = np.concatenate([ids[cut:], tail])
     if len(tail) < size or tail[0] != BOS:
         raise StoreError(

@@ -16,7 +16,7 @@ from ngramdb.database import schema
 from ngramdb.database.database import Database
 from ngramdb.sources.catalogue import all_sources, chunks_of
 from ngramdb.sources.transfer import copy_counts
-from ngramdb.sources.writer import open_ledger
+from ngramdb.sources.writer import writing_sources
 from ngramdb.text.tokenizers.sentences import EOS, FIRST_WORD
 
 _MOST_PROBLEMS = 20
@@ -40,8 +40,8 @@ class Checkup:
 
 def check(database: Database) -> Checkup:
     with database.read() as snapshot:
-        recounted = all(source.kept for source in all_sources(snapshot))
-        problems = snapshot.link.damage() or list(
+        recounted = all(source.has_content for source in all_sources(snapshot))
+        problems = snapshot.connection.damage() or list(
             islice(_problems(snapshot, recounted), _MOST_PROBLEMS)
         )
     return Checkup(problems, recounted)
@@ -72,15 +72,15 @@ def _problems(snapshot: Snapshot, recounted: bool) -> Iterator[str]:
 
 def _recount(snapshot: Snapshot, scratch: Database, recounted: bool) -> list[str]:
     problems = []
-    with open_ledger(scratch, replace(snapshot.settings, counts_only=True)) as ledger:
+    with writing_sources(scratch, replace(snapshot.settings, counts_only=True)) as writer:
         if not recounted:
-            copy_counts(snapshot, ledger, np.arange(snapshot.last_word_id() + 1))
+            copy_counts(snapshot, writer, np.arange(snapshot.last_word_id() + 1))
         for source in all_sources(snapshot):
             if recounted or source.cut_off:
-                flags = {"kept": source.cut_off, "cut_off": source.cut_off}
-                copy = ledger.new_source(source.name, source.kind, **flags)
+                flags = {"has_content": source.cut_off, "cut_off": source.cut_off}
+                copy = writer.new_source(source.name, source.kind, **flags)
                 for chunk in chunks_of(snapshot, source):
-                    ledger.deposit(copy, chunk.content())
+                    writer.add_content(copy, chunk.content())
                 if (copy.sentences, copy.tokens) != (source.sentences, source.tokens):
                     problems.append(
                         f"{source.name} is listed with {source.tokens:,} tokens in "

@@ -11,12 +11,12 @@ from ngramdb.counts.snapshot import Snapshot
 from ngramdb.database.database import Database
 from ngramdb.database.pool import Location
 from ngramdb.database.schema import MAX_ORDER
-from ngramdb.database.settings import Request, Settings
-from ngramdb.database.sqlite import SQLiteFile, SQLiteLink
+from ngramdb.database.settings import RequestedSettings, Settings
+from ngramdb.database.sqlite import SQLiteConnection, SQLiteFile
 from ngramdb.sources.catalogue import all_sources
 from ngramdb.sources.report import OnChange, Report
 from ngramdb.sources.transfer import copy_sources
-from ngramdb.sources.writer import Ledger, open_ledger
+from ngramdb.sources.writer import SourceWriter, writing_sources
 
 
 def merge(target: Database, others: Sequence[Database], on_change: OnChange) -> Report:
@@ -25,10 +25,10 @@ def merge(target: Database, others: Sequence[Database], on_change: OnChange) -> 
     places = [d.backend.address if not d.backend.in_memory else id(d) for d in (target, *others)]
     if len(set(places)) < len(places):
         raise UsageError("a store is named twice; name the target first, then each other one once")
-    counts_only = bool(target.request.counts_only) or any(d.settings.counts_only for d in others)
+    counts_only = bool(target.requested.counts_only) or any(d.settings.counts_only for d in others)
     is_new = target.stored_settings() is None
     settings = target.stored_settings() or replace(others[0].settings, counts_only=counts_only)
-    target.request.check(settings, others[0].name if is_new else target.name)
+    target.requested.check(settings, others[0].name if is_new else target.name)
     report = Report()
     with ExitStack() as stack:
         snapshots = [stack.enter_context(other.read()) for other in others]
@@ -41,20 +41,23 @@ def merge(target: Database, others: Sequence[Database], on_change: OnChange) -> 
         if is_new:
             target = stack.enter_context(_drafted(target, others[0]))
             target.create(settings, allowed)
-        with open_ledger(target, settings) as ledger:
+        with writing_sources(target, settings) as writer:
             for snapshot in snapshots:
-                report += copy_sources(snapshot, ledger, on_change)
-                _copy_tuning(snapshot, ledger)
-                ledger.settle()
+                report += copy_sources(snapshot, writer, on_change)
+                _copy_tuning(snapshot, writer)
+                writer.flush()
     return report
 
 
 def _require_agreement(snapshot: Snapshot, settings: Settings, allowed: list[str]) -> None:
-    wanted = Request.exactly(settings)
+    wanted = RequestedSettings.exactly(settings)
     # Tokens can be dropped on the way, but not made up.
     wanted = replace(wanted, counts_only=None) if settings.counts_only else wanted
     wanted.check(snapshot.settings, f"cannot merge: {snapshot.name}")
-    if snapshot.settings.closed != settings.closed or snapshot.allowed_words() != allowed:
+    if (
+        snapshot.settings.closed_vocabulary != settings.closed_vocabulary
+        or snapshot.allowed_words() != allowed
+    ):
         raise UsageError(
             f"cannot merge: {snapshot.name} has another closed vocabulary; "
             "rebuild the stores with one word list"
@@ -102,7 +105,7 @@ def rebuild(
             order or old.order,
             old.tokenizer,
             counts_only or old.counts_only,
-            old.closed or allowed is not None,
+            old.closed_vocabulary or allowed is not None,
         )
         without_text = [source for source in all_sources(snapshot) if not source.has_text]
         if new.order > old.order and without_text:
@@ -111,10 +114,10 @@ def rebuild(
                 "--counts-only, and has no text to count again; ingest the text into a new store"
             )
         target.create(new, snapshot.allowed_words() if allowed is None else allowed)
-        with open_ledger(target, new) as ledger:
-            copy_sources(snapshot, ledger, OnChange())
+        with writing_sources(target, new) as writer:
+            copy_sources(snapshot, writer, OnChange())
             if new.order == old.order and allowed is None:
-                _copy_tuning(snapshot, ledger)
+                _copy_tuning(snapshot, writer)
 
 
 def backup(database: Database, location: Location, counts_only: bool) -> None:
@@ -123,10 +126,10 @@ def backup(database: Database, location: Location, counts_only: bool) -> None:
     if counts_only or not between_files or not database.stored_settings():
         rebuild(database, location, None, counts_only, None)
         return
-    with _new_store(location, database) as target, database.pool.borrow() as link:
-        assert isinstance(link, SQLiteLink)
-        link.copy_to(target.backend.address)
+    with _new_store(location, database) as target, database.pool.borrow() as connection:
+        assert isinstance(connection, SQLiteConnection)
+        connection.copy_to(target.backend.address)
 
 
-def _copy_tuning(snapshot: Snapshot, ledger: Ledger) -> None:
-    ledger.transaction.save_recipes(snapshot.tuned_recipes() | ledger.transaction.tuned_recipes())
+def _copy_tuning(snapshot: Snapshot, writer: SourceWriter) -> None:
+    writer.update.save_specs(snapshot.tuned_specs() | writer.update.tuned_specs())

@@ -10,15 +10,15 @@ from ngramdb.common.errors import BinaryFileError, InputError
 from ngramdb.common.feedback import Advance, log, progress
 from ngramdb.database.database import Database
 from ngramdb.database.settings import Settings
-from ngramdb.sources import writer as ledgers
+from ngramdb.sources import writer as writers
 from ngramdb.sources.catalogue import FILE, Source, all_sources, source_name
-from ngramdb.sources.changes import Catalogue, growth, reading_of, retract
+from ngramdb.sources.changes import Catalogue, growth, options_of, retract
 from ngramdb.sources.report import IngestError, OnChange, Outcome, Report
 from ngramdb.sources.staging import Spans, Staging
-from ngramdb.sources.writer import Ledger, open_ledger
-from ngramdb.text.formats.documents import Document, Reading, sample_of
+from ngramdb.sources.writer import SourceWriter, writing_sources
+from ngramdb.text.formats.documents import Document, ReadOptions, sample_of
 from ngramdb.text.formats.files import File
-from ngramdb.text.formats.folders import Found
+from ngramdb.text.formats.folders import InputPath
 from ngramdb.text.tokenizers.sentences import framed_blocks
 
 STREAM_SOURCE = "standard input"
@@ -28,7 +28,7 @@ STREAM_SOURCE = "standard input"
 class _Plan:
     """What is to be done with one file."""
 
-    found: Found
+    found: InputPath
     name: str
     action: str
     old: Source | None
@@ -46,7 +46,7 @@ class _Overtaken(Exception):
 
 class Ingest:
     def __init__(
-        self, database: Database, reading: Reading, on_change: OnChange, dry_run: bool
+        self, database: Database, reading: ReadOptions, on_change: OnChange, dry_run: bool
     ) -> None:
         self._database = database
         self._reading = reading
@@ -56,7 +56,7 @@ class Ingest:
         # A stream can be read only once, so the look at it and the reading share one pass.
         self._streams: dict[str, Document] = {}
 
-    def run(self, found: list[Found]) -> Report:
+    def run(self, found: list[InputPath]) -> Report:
         found = list({entry.path: entry for entry in found}.values())
         files = [entry for entry in found if not entry.is_stream]
         streams = [entry for entry in found if entry.is_stream]
@@ -82,13 +82,13 @@ class Ingest:
             raise InputError("found no text files; check the folder, --include and --exclude")
         return report
 
-    def _choose_settings(self, files: list[Found]) -> Settings:
-        request = self._database.request
-        if request.tokenizer:
-            return request.for_new_store()
-        return request.for_new_store(sample_of(files, self._reading, self._streams.values()))
+    def _choose_settings(self, files: list[InputPath]) -> Settings:
+        requested = self._database.requested
+        if requested.tokenizer:
+            return requested.for_new_store()
+        return requested.for_new_store(sample_of(files, self._reading, self._streams.values()))
 
-    def _ingest_some(self, queue: list[Found], settings: Settings, advance: Advance) -> int:
+    def _ingest_some(self, queue: list[InputPath], settings: Settings, advance: Advance) -> int:
         """Store files up to a segment's worth in one transaction. Answers how many it saw."""
         catalogue = Catalogue([])
         if self._database.stored_settings():
@@ -96,7 +96,7 @@ class Ingest:
                 catalogue = Catalogue(all_sources(snapshot))
         plans, seen = [], 0
         with closing(Staging(settings.tokenizer)) as staging:
-            while seen < len(queue) and staging.size < ledgers.SEGMENT:
+            while seen < len(queue) and staging.size < writers.SEGMENT:
                 found, seen = queue[seen], seen + 1
                 name = STREAM_SOURCE if found.is_stream else source_name(found.path)
                 try:
@@ -115,7 +115,7 @@ class Ingest:
                 self._commit(plans, staging, settings)
         return seen
 
-    def _plan(self, found: Found, name: str, catalogue: Catalogue) -> _Plan:
+    def _plan(self, found: InputPath, name: str, catalogue: Catalogue) -> _Plan:
         if found.is_stream:
             return _Plan(found, name, "added", None)
         packed_digest = File(found.path).packed_digest()
@@ -132,14 +132,14 @@ class Ingest:
 
     def _rereads(self, old: Source) -> bool:
         """With --replace, a named file that was read with the wrong options is read again."""
-        return self._on_change.replace and self._reading not in (Reading(), reading_of(old))
+        return self._on_change.replace and self._reading not in (ReadOptions(), options_of(old))
 
     def _stage(self, plan: _Plan, staging: Staging, catalogue: Catalogue, advance: Advance) -> None:
         path, lexicon = plan.found.path, staging.lexicon
         grown = plan.old if plan.action == "grown" else None
-        reading = reading_of(grown) if grown else self._reading
+        reading = options_of(grown) if grown else self._reading
         if plan.old and not reading.field:  # A new version keeps its text in the same place.
-            reading = replace(reading, field=reading_of(plan.old).field)
+            reading = replace(reading, field=options_of(plan.old).field)
         document = self._streams.get(path) or Document(File(path, advance=advance), reading)
         try:
             if grown:
@@ -159,34 +159,34 @@ class Ingest:
             log.warning("%s has %s", plan.name, plan.note)
 
     def _commit(self, plans: list[_Plan], staging: Staging, settings: Settings) -> None:
-        with open_ledger(self._database, settings) as ledger:
-            _require_unchanged(plans, all_sources(ledger.transaction))
+        with writing_sources(self._database, settings) as writer:
+            _require_unchanged(plans, all_sources(writer.update))
             for plan in plans:
                 if plan.old and plan.lost is not None and len(plan.lost):
                     # An erased word must not come back with the line that is read again.
-                    erased = retract(ledger, plan.old, plan.lost, staging.lexicon)
+                    erased = retract(writer, plan.old, plan.lost, staging.lexicon)
                     staging.blank_out(plan.spans, erased)
-            ids = staging.intern(ledger.transaction)
+            ids = staging.intern(writer.update)
             for plan in plans:
-                source = self._source_for(plan, ledger)
+                source = self._source_for(plan, writer)
                 held = plan.held if plan.action == "grown" else (source.sentences, source.tokens)
                 for part in staging.read(plan.spans):
-                    ledger.deposit(source, ids.take(part))
+                    writer.add_content(source, ids.take(part))
                 gained = source.sentences - held[0], source.tokens - held[1]
                 outcome = Outcome(plan.name, plan.action, *gained, plan.note)
                 self._outcomes[plan.found.path] = outcome
             staging.close()  # Counting comes last, and wants the memory.
 
-    def _source_for(self, plan: _Plan, ledger: Ledger) -> Source:
+    def _source_for(self, plan: _Plan, writer: SourceWriter) -> Source:
         if plan.found.is_stream:
-            return ledger.added_source(STREAM_SOURCE)
+            return writer.added_source(STREAM_SOURCE)
         if plan.old and plan.action in ("grown", "moved"):
             vars(plan.old).update(plan.details, name=plan.name)
-            ledger.save(plan.old)
+            writer.save(plan.old)
             return plan.old
         if plan.old:
-            self._on_change.make_room(ledger, plan.old)
-        return ledger.new_source(plan.name, FILE, **plan.details)
+            self._on_change.make_room(writer, plan.old)
+        return writer.new_source(plan.name, FILE, **plan.details)
 
 
 def _require_unchanged(plans: list[_Plan], sources: list[Source]) -> None:
@@ -198,7 +198,7 @@ def _require_unchanged(plans: list[_Plan], sources: list[Source]) -> None:
             raise _Overtaken
 
 
-def _refusal(found: Found, name: str, error: InputError) -> Outcome:
+def _refusal(found: InputPath, name: str, error: InputError) -> Outcome:
     if isinstance(error, BinaryFileError) and not found.named:
         log.warning("skipped %s", error)
         return Outcome(name, "skipped", note=str(error))

@@ -12,7 +12,7 @@ from ngramdb.common.errors import StoreError, UsageError
 from ngramdb.common.feedback import log
 from ngramdb.common.outputs import PathLike
 from ngramdb.common.rows import Rows
-from ngramdb.counting.ngram_counts import Table
+from ngramdb.counting.ngram_counts import NgramCounts
 from ngramdb.counts.snapshot import Snapshot
 from ngramdb.database import schema
 from ngramdb.database.database import Database
@@ -21,12 +21,12 @@ from ngramdb.sources.catalogue import (
     all_sources,
     chunks_of,
     renumbered,
-    require_kept,
+    require_content,
     source_name,
     source_named,
 )
 from ngramdb.sources.report import Outcome, Report
-from ngramdb.sources.writer import Ledger, open_ledger
+from ngramdb.sources.writer import SourceWriter, writing_sources
 from ngramdb.text.tokenizers.sentences import BOS, FIRST_WORD, UNK
 
 
@@ -52,13 +52,13 @@ def _sources_called(snapshot: Snapshot, given: PathLike) -> list[Source]:
 
 def remove(database: Database, names: Sequence[PathLike]) -> Report:
     report = Report()
-    with open_ledger(database) as ledger:
-        called = (_sources_called(ledger.transaction, name) for name in names)
+    with writing_sources(database) as writer:
+        called = (_sources_called(writer.update, name) for name in names)
         sources = list({source.id: source for group in called for source in group}.values())
-        require_kept(sources, "remove a source")
+        require_content(sources, "remove a source")
         for source in sources:
             report.append(Outcome(source.name, "removed", source.sentences, source.tokens))
-            ledger.withdraw(source)
+            writer.remove_source(source)
     return report
 
 
@@ -85,59 +85,59 @@ def erase(database: Database, secrets: Sequence[str]) -> Rows[Erased]:
             f"cannot erase from a {tokenizer.name} store, where a word is many tokens; "
             "remove the sources that hold it"
         )
-    with open_ledger(database) as ledger:
-        transaction = ledger.transaction
-        sources = all_sources(transaction)
-        require_kept(sources, "erase")
-        ids, words = transaction.vocabulary()
+    with writing_sources(database) as writer:
+        update = writer.update
+        sources = all_sources(update)
+        require_content(sources, "erase")
+        ids, words = update.vocabulary()
         found = [at for at in range(FIRST_WORD, len(words)) if holds_secret(words[at])]
-        listed = [word for word in transaction.allowed_words() if holds_secret(word)]
+        listed = [word for word in update.allowed_words() if holds_secret(word)]
         matched = [words[at] for at in found] + listed
         unmatched = [secret for secret in secrets if not any(map(_holding([secret]), matched))]
         # An erase that was interrupted before its scrubbing is finished by running it again.
-        if unmatched and not transaction.unscrubbed:
+        if unmatched and not update.unscrubbed:
             pieces = tokenizer.tokens(unmatched[0])
             hint = f"this store splits it into {pieces}, so name those" if len(pieces) > 1 else ""
             raise UsageError(
                 f"no token holds {unmatched[0]!r} as a whole word, so nothing was erased; "
                 f"{hint or 'look for it with `ngramdb search`'}"
             )
-        counts = transaction.counts(ids[found][:, None])[:, 0].tolist()
+        counts = update.counts(ids[found][:, None])[:, 0].tolist()
         replacements = np.arange(ids[-1] + 1, dtype=np.int32)
         replacements[ids[found]] = UNK
         for source in sources:
-            _replace_words(ledger, source, replacements)
+            _replace_words(writer, source, replacements)
             if holds_secret(source.name):
                 log.warning("the name of the source %s holds the word; remove it too", source.name)
-        allowed = np.array(transaction.word_ids(listed, schema.allowed_words), int)
-        transaction.link.delete(schema.allowed_words, allowed[:, None])
-        transaction.unscrubbed = True
-    with database.pool.borrow() as link:
-        link.scrub()
-    with database.write() as transaction:
-        transaction.unscrubbed = False
+        allowed = np.array(update.word_ids(listed, schema.allowed_words), int)
+        update.connection.delete(schema.allowed_words, allowed[:, None])
+        update.unscrubbed = True
+    with database.pool.borrow() as connection:
+        connection.scrub()
+    with database.write() as update:
+        update.unscrubbed = False
     return Rows(Erased, sorted(map(Erased, matched, counts)))
 
 
-def _changing(content: Ints | Table, replacements: Ints) -> Ints | Table | None:
+def _changing(content: Ints | NgramCounts, replacements: Ints) -> Ints | NgramCounts | None:
     """The sentences or rows that hold a replaced word."""
-    ids = content.keys if isinstance(content, Table) else content
+    ids = content.keys if isinstance(content, NgramCounts) else content
     replaced = replacements.take(ids) != ids
     if not replaced.any():
         return None
-    if isinstance(content, Table):
+    if isinstance(content, NgramCounts):
         return content.select(np.logical_or.reduce(replaced, 1))
     starts = np.flatnonzero(content == BOS)
     return content[np.logical_or.reduceat(replaced, starts).repeat(run_lengths(starts, len(ids)))]
 
 
-def _replace_words(ledger: Ledger, source: Source, replacements: Ints) -> None:
+def _replace_words(writer: SourceWriter, source: Source, replacements: Ints) -> None:
     losses = []
-    for chunk in chunks_of(ledger.transaction, source):
+    for chunk in chunks_of(writer.update, source):
         content = chunk.content()
         if (old := _changing(content, replacements)) is not None:
-            ledger.count(source, renumbered(old, replacements), 1)
-            ledger.rewrite(source, chunk, renumbered(content, replacements))
+            writer.count(source, renumbered(old, replacements), 1)
+            writer.rewrite(source, chunk, renumbered(content, replacements))
             losses.append(old)
     for old in reversed(losses):  # Tables are taken back from the highest order down.
-        ledger.count(source, old, -1)
+        writer.count(source, old, -1)

@@ -10,7 +10,7 @@ from ngramdb.common.errors import InputError, UsageError
 from ngramdb.common.feedback import plural
 from ngramdb.common.rows import Rows
 from ngramdb.sources.catalogue import Source, source_named
-from ngramdb.sources.writer import Ledger
+from ngramdb.sources.writer import SourceWriter
 
 
 class Outcome(NamedTuple):
@@ -73,23 +73,21 @@ class OnChange:
                 f"{old.name} has changed since it was stored, and was left as it was; use "
                 "--replace to count only the new version, or --keep-both to count both"
             )
-        if self.replace and not old.kept:
+        if self.replace and not old.has_content:
             raise InputError(
                 f"cannot replace {old.name}: a store made with --counts-only cannot take the old "
                 "version out; use --keep-both"
             )
 
-    def make_room(self, ledger: Ledger, old: Source, taken: Container[str] = ()) -> str:
+    def make_room(self, writer: SourceWriter, old: Source, taken: Container[str] = ()) -> str:
         """Free the old source's name. Answers the action to report."""
         self.check(old)
         if self.replace:
-            ledger.withdraw(old)
+            writer.remove_source(old)
             return "replaced"
         names = (f"{old.name} (version {number})" for number in count(1))
         old.name = next(
-            name
-            for name in names
-            if name not in taken and not source_named(ledger.transaction, name)
+            name for name in names if name not in taken and not source_named(writer.update, name)
         )
-        ledger.save(old)
+        writer.save(old)
         return "added"

@@ -7,7 +7,7 @@ import numpy as np
 
 from ngramdb.common.arrays import Ints
 from ngramdb.common.errors import StoreError
-from ngramdb.counts.update import Transaction
+from ngramdb.counts.update import CountUpdate
 from ngramdb.text.tokenizers.base import Tokenizer
 from ngramdb.text.tokenizers.sentences import UNK, Lexicon
 
@@ -54,10 +54,10 @@ class Staging:
             self._file.seek(start * _ID_BYTES)
             self._file.write(np.where(np.isin(ids, words), UNK, ids).tobytes())
 
-    def intern(self, transaction: Transaction) -> Ints:
+    def intern(self, update: CountUpdate) -> Ints:
         """The store's id for each id of the lexicon."""
         words, step = self.lexicon.words, 1 << 21
         frequencies = np.zeros(len(words), np.int64)
         for ids in self.read([(at, min(step, self.size - at)) for at in range(0, self.size, step)]):
             frequencies += np.bincount(ids, minlength=len(words))
-        return transaction.intern(words, frequencies)
+        return update.intern(words, frequencies)

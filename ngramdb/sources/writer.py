@@ -12,11 +12,11 @@ import sqlalchemy as sa
 from ngramdb.common.arrays import Ints
 from ngramdb.common.errors import UsageError
 from ngramdb.common.feedback import utc_now
-from ngramdb.counting.ngram_counts import Table, adds_up, by_order, filled, summed
+from ngramdb.counting.ngram_counts import NgramCounts, adds_up, by_order, filled, summed
 from ngramdb.counts.snapshot import Snapshot
-from ngramdb.counts.update import Transaction
+from ngramdb.counts.update import CountUpdate
 from ngramdb.database import schema
-from ngramdb.database.connection import Link
+from ngramdb.database.connection import Connection
 from ngramdb.database.database import Database
 from ngramdb.database.settings import Settings
 from ngramdb.sources.catalogue import (
@@ -48,34 +48,34 @@ _INSERT_CHUNK = sa.insert(schema.chunks)
 
 
 @contextmanager
-def open_ledger(database: Database, new: Settings | None = None) -> Iterator["Ledger"]:
-    with database.write(new) as transaction:
-        ledger = Ledger(transaction)
-        yield ledger
-        ledger.settle()
+def writing_sources(database: Database, new: Settings | None = None) -> Iterator["SourceWriter"]:
+    with database.write(new) as update:
+        writer = SourceWriter(update)
+        yield writer
+        writer.flush()
 
 
-def cut_off_tables(snapshot: Snapshot) -> list[Table]:
+def cut_off_tables(snapshot: Snapshot) -> list[NgramCounts]:
     """The sum of the imports whose orders do not add up."""
     sources = [source for source in all_sources(snapshot) if source.cut_off]
     contents = (chunk.content() for source in sources for chunk in chunks_of(snapshot, source))
-    return by_order((table for table in contents if isinstance(table, Table)), snapshot.order)
+    return by_order((table for table in contents if isinstance(table, NgramCounts)), snapshot.order)
 
 
-class Ledger:
-    def __init__(self, transaction: Transaction) -> None:
-        self.transaction = transaction
-        self._next_source, self._next_chunk = transaction.link.rows(_NEXT_IDS)[0]
+class SourceWriter:
+    def __init__(self, update: CountUpdate) -> None:
+        self.update = update
+        self._next_source, self._next_chunk = update.connection.rows(_NEXT_IDS)[0]
         self._changed: dict[int, Source | None] = {}
-        self._chunks: list[tuple[int, Source, Ints | Table]] = []
+        self._chunks: list[tuple[int, Source, Ints | NgramCounts]] = []
         self._buffered = 0
         self._uncounted = {1: array("i"), -1: array("i")}
-        self._cut_off_before: list[Table] | None = None
+        self._cut_off_before: list[NgramCounts] | None = None
 
     def new_source(self, name: str, kind: str, **details: Any) -> Source:
         defaults: dict[str, Any] = {
             "added_at": utc_now(),
-            "kept": int(not self.transaction.settings.counts_only),
+            "has_content": int(not self.update.settings.counts_only),
         }
         source = Source(self._next_source, name, kind, **(defaults | details))
         self._next_source += 1
@@ -84,7 +84,7 @@ class Ledger:
 
     def added_source(self, name: str, **details: Any) -> Source:
         """The source that text given under this name is appended to."""
-        source = source_named(self.transaction, name) or self.new_source(name, ADDED, **details)
+        source = source_named(self.update, name) or self.new_source(name, ADDED, **details)
         if source.kind != ADDED:
             raise UsageError(f"the source {name!r} is a file; give the added text another name")
         return source
@@ -92,16 +92,16 @@ class Ledger:
     def save(self, source: Source) -> None:
         self._changed[source.id] = source
 
-    def deposit(self, source: Source, content: Ints | Table) -> None:
+    def add_content(self, source: Source, content: Ints | NgramCounts) -> None:
         """Count framed sentences or a table, and keep them. Give tables lowest order first."""
         self.count(source, content, 1)
         self.keep(source, content)
 
-    def keep(self, source: Source, content: Ints | Table) -> None:
-        if not source.kept:
+    def keep(self, source: Source, content: Ints | NgramCounts) -> None:
+        if not source.has_content:
             return
-        parts: list[Ints] | list[Table]
-        if isinstance(content, Table):
+        parts: list[Ints] | list[NgramCounts]
+        if isinstance(content, NgramCounts):
             starts = range(0, len(content.keys), _TABLE_CHUNK)
             parts = [content.select(slice(start, start + _TABLE_CHUNK)) for start in starts]
         else:
@@ -110,8 +110,8 @@ class Ledger:
             self._put(self._next_chunk, source, part)
             self._next_chunk += 1
 
-    def count(self, source: Source, content: Ints | Table, sign: int) -> None:
-        if isinstance(content, Table):
+    def count(self, source: Source, content: Ints | NgramCounts, sign: int) -> None:
+        if isinstance(content, NgramCounts):
             self._count_table(source, content if sign > 0 else content.negated())
         elif len(content):
             sentences = int(np.count_nonzero(content == BOS))
@@ -122,27 +122,27 @@ class Ledger:
             self._uncounted[sign].frombytes(np.ascontiguousarray(content, np.int32).data.cast("B"))
         self.save(source)
 
-    def _count_table(self, source: Source, table: Table) -> None:
+    def _count_table(self, source: Source, table: NgramCounts) -> None:
         if table.order == 1:
             source.sentences += int(table.counts[table.keys[:, 0] == BOS].sum())
             source.tokens += int(table.counts[table.keys[:, 0] >= UNK].sum())
         if not source.cut_off:
-            self.transaction.apply_table(table)
+            self.update.apply_table(table)
         elif self._cut_off_before is None:  # These are counted together, at the end.
-            self._cut_off_before = cut_off_tables(self.transaction)
+            self._cut_off_before = cut_off_tables(self.update)
 
-    def rewrite(self, source: Source, chunk: Chunk, content: Ints | Table | None) -> None:
+    def rewrite(self, source: Source, chunk: Chunk, content: Ints | NgramCounts | None) -> None:
         """Replace or drop what a chunk holds, leaving the counts alone."""
-        link = self.transaction.link
-        link.delete(schema.chunks, np.array([[chunk.id]]))
+        connection = self.update.connection
+        connection.delete(schema.chunks, np.array([[chunk.id]]))
         if source.kind == ADDED:
-            link.delete(schema.sentences, _index_rows(chunk.id, chunk.content()))
+            connection.delete(schema.sentences, _index_rows(chunk.id, chunk.content()))
         if content is not None and len(content):
             self._put(chunk.id, source, content)
 
-    def withdraw(self, source: Source) -> None:
+    def remove_source(self, source: Source) -> None:
         """Take a whole source out."""
-        for chunk in chunks_of(self.transaction, source, backwards=True):
+        for chunk in chunks_of(self.update, source, backwards=True):
             self.count(source, chunk.content(), -1)
             self.rewrite(source, chunk, None)
         self.forget(source)
@@ -150,61 +150,63 @@ class Ledger:
     def forget(self, source: Source) -> None:
         self._changed[source.id] = None
 
-    def _put(self, number: int, source: Source, content: Ints | Table) -> None:
+    def _put(self, number: int, source: Source, content: Ints | NgramCounts) -> None:
         self._chunks.append((number, source, content))
-        self._buffered += content.keys.size if isinstance(content, Table) else len(content)
+        self._buffered += content.keys.size if isinstance(content, NgramCounts) else len(content)
         if self._buffered > _BUFFERED_IDS:
             self._write_chunks()
 
     def _write_chunks(self) -> None:
         chunks, size, self._chunks, self._buffered = self._chunks, self._buffered, [], 0
-        self.transaction.write_behind(len(chunks) + size // 8, partial(_insert_chunks, chunks))
+        self.update.write_behind(len(chunks) + size // 8, partial(_insert_chunks, chunks))
 
     def _count_text(self) -> None:
         for sign in (1, -1):
             if ids := self._uncounted[sign]:
                 self._uncounted[sign] = array("i")
-                ids.extend([BOS] * self.transaction.order)
-                self.transaction.apply_text(np.frombuffer(ids, np.int32), sign)
+                ids.extend([BOS] * self.update.order)
+                self.update.apply_text(np.frombuffer(ids, np.int32), sign)
 
-    def settle(self) -> None:
+    def flush(self) -> None:
         """Write and count all that is pending."""
         self._write_chunks()
-        self.transaction.write_behind(len(self._changed), partial(_replace_sources, self._changed))
+        self.update.write_behind(len(self._changed), partial(_replace_sources, self._changed))
         self._count_text()
         if self._cut_off_before is not None:
             self._recount_cut_off(self._cut_off_before)
         self._changed, self._cut_off_before = {}, None
 
-    def _recount_cut_off(self, before: list[Table]) -> None:
+    def _recount_cut_off(self, before: list[NgramCounts]) -> None:
         """What one table lacks another may have, so gaps are filled in the sum of them all."""
-        after = cut_off_tables(self.transaction)
+        after = cut_off_tables(self.update)
         changes = [
             summed(new, old.negated())
             for new, old in zip(filled(after), filled(before), strict=True)
         ]
         for change in changes:
-            self.transaction.apply_table(change.select(change.counts > 0))
+            self.update.apply_table(change.select(change.counts > 0))
         for change in reversed(changes):
-            self.transaction.apply_table(change.select(change.counts < 0))
-        self.transaction.cut_off = not adds_up(after)
+            self.update.apply_table(change.select(change.counts < 0))
+        self.update.cut_off = not adds_up(after)
 
 
-def _insert_chunks(chunks: list[tuple[int, Source, Ints | Table]], link: Link) -> None:
+def _insert_chunks(
+    chunks: list[tuple[int, Source, Ints | NgramCounts]], connection: Connection
+) -> None:
     rows = [Chunk(number, source.id, *packed(content)) for number, source, content in chunks]
-    link.each(_INSERT_CHUNK, [row._asdict() for row in rows])
+    connection.each(_INSERT_CHUNK, [row._asdict() for row in rows])
     indexed = [_index_rows(number, ids) for number, source, ids in chunks if source.kind == ADDED]
     if indexed:
         hashes = np.concatenate(indexed)
-        link.append(schema.sentences, hashes[hashes[:, 0].argsort()])
+        connection.append(schema.sentences, hashes[hashes[:, 0].argsort()])
 
 
-def _replace_sources(sources: dict[int, Source | None], link: Link) -> None:
-    link.delete(schema.sources, np.array(list(sources))[:, None])
-    link.each(_INSERT_SOURCE, [vars(source) for source in sources.values() if source])
+def _replace_sources(sources: dict[int, Source | None], connection: Connection) -> None:
+    connection.delete(schema.sources, np.array(list(sources))[:, None])
+    connection.each(_INSERT_SOURCE, [vars(source) for source in sources.values() if source])
 
 
-def _index_rows(chunk: int, framed: Ints | Table) -> Ints:
-    assert not isinstance(framed, Table)
+def _index_rows(chunk: int, framed: Ints | NgramCounts) -> Ints:
+    assert not isinstance(framed, NgramCounts)
     hashes = np.unique(sentence_hashes(framed))
     return np.column_stack([hashes, np.full(len(hashes), chunk)])

@@ -22,7 +22,7 @@ from ngramdb.api.store import Store
 from ngramdb.common.arrays import Floats, Ints, run_starts
 from ngramdb.common.errors import InputError, UsageError, import_extra
 from ngramdb.common.outputs import PathLike
-from ngramdb.counting.ngram_counts import Table, summed, tables_of_text
+from ngramdb.counting.ngram_counts import NgramCounts, summed, tables_of_text
 from ngramdb.database.database import Database
 from ngramdb.database.settings import Settings
 from ngramdb.sources.adding import framed_items
@@ -31,8 +31,8 @@ from ngramdb.sources.changes import stored_among
 from ngramdb.sources.imports import store_tables
 from ngramdb.sources.report import OnChange, Report
 from ngramdb.spark.session import explained_failures, text_column
-from ngramdb.text.formats.documents import Reading, documents_of, sample_of
-from ngramdb.text.formats.folders import Found, find_files
+from ngramdb.text.formats.documents import ReadOptions, documents_of, sample_of
+from ngramdb.text.formats.folders import InputPath, find_files
 from ngramdb.text.passages import batches
 from ngramdb.text.tokenizers.base import MARKERS, Tokenizer
 from ngramdb.text.tokenizers.sentences import Lexicon, check_vocabulary_size, sentence_hashes
@@ -57,7 +57,7 @@ def ingest(
     texts = texts.map(operator.itemgetter(0))
     with ExitStack() as stack:
         database = opened(store, stack)
-        settings = database.stored_settings() or database.request.for_new_store(
+        settings = database.stored_settings() or database.requested.for_new_store(
             "\n".join(text[:2000] for text in texts.take(200))
         )
         return _count(texts, database, settings, name, OnChange(replace, keep_both))
@@ -75,7 +75,7 @@ def ingest_files(
     **reading: str | None,
 ) -> Report:
     """Count files that every executor can see, read as `Store.ingest` reads them."""
-    found, options = find_files(paths, include, exclude), Reading(**reading)
+    found, options = find_files(paths, include, exclude), ReadOptions(**reading)
     if not found or any(entry.is_stream for entry in found):
         raise UsageError("Spark needs files that its executors can read; give files or folders")
     database, context = store.database, session.sparkContext
@@ -83,7 +83,7 @@ def ingest_files(
         with database.read() as snapshot:
             for path in stored_among(snapshot, found):
                 raise UsageError(f"{path} is a stored source and would count twice; --exclude it")
-    settings = settings or database.request.for_new_store(sample_of(found, options))
+    settings = settings or database.requested.for_new_store(sample_of(found, options))
     files = context.parallelize(found, min(len(found), 16 * context.defaultParallelism))
     blocks = files.flatMap(partial(_read, reading=options, tokenizer=settings.tokenizer))
     if len(found) < context.defaultParallelism:
@@ -92,7 +92,7 @@ def ingest_files(
     return _count(blocks.flatMap(iter), database, settings, name, OnChange(replace, keep_both))
 
 
-def _read(found: Found, reading: Reading, tokenizer: Tokenizer) -> Iterator[list[Any]]:
+def _read(found: InputPath, reading: ReadOptions, tokenizer: Tokenizer) -> Iterator[list[Any]]:
     for document in documents_of([found], reading):
         yield from batches(document.items(tokenizer), 1 << 16)
 
@@ -128,7 +128,7 @@ def _count(
             unigrams = merged.map(lambda table: int(table.counts.sum()) * (table.order == 1)).sum()
             if unigrams != frequencies.sum():
                 raise InputError("the data changed while it was counted; checkpoint it first")
-        details = {"digest": digest, "kept": int(not settings.counts_only)}
+        details = {"digest": digest, "has_content": int(not settings.counts_only)}
         tables = _streamed(merged)
         name = name or f"spark job {digest[:12]}"
         return store_tables(
@@ -136,7 +136,7 @@ def _count(
         )
 
 
-def _streamed(merged: Any) -> Iterator[Table]:
+def _streamed(merged: Any) -> Iterator[NgramCounts]:
     yield from merged.toLocalIterator(prefetchPartitions=True)
 
 
@@ -179,7 +179,7 @@ def _digest(segment: Segment) -> int:
 
 def _ranges_of_counts(
     segment: Segment, ids: dict[str, int], edges: Floats, ranges: int, order: int
-) -> Iterator[tuple[int, Table]]:
+) -> Iterator[tuple[int, NgramCounts]]:
     """`edges` divides [0, 1] among the words by frequency, and so the keys into even ranges."""
     words, framed = segment
     for table in tables_of_text(np.array([ids[word] for word in words], np.int32)[framed], order):
@@ -191,6 +191,6 @@ def _ranges_of_counts(
             yield (table.order - 1) * ranges + int(numbers[start]), table.select(slice(start, end))
 
 
-def _sum_range(pieces: Iterable[tuple[int, Table]]) -> Iterator[Table]:
+def _sum_range(pieces: Iterable[tuple[int, NgramCounts]]) -> Iterator[NgramCounts]:
     if tables := [table for _, table in pieces]:
         yield summed(*tables)

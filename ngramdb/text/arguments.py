@@ -6,7 +6,7 @@ from itertools import chain, islice
 from typing import Any
 
 from ngramdb.common.errors import UsageError
-from ngramdb.text.formats.documents import Document, Reading, documents_of
+from ngramdb.text.formats.documents import Document, ReadOptions, documents_of
 from ngramdb.text.formats.files import content_suffix
 from ngramdb.text.formats.folders import find_files
 from ngramdb.text.formats.records import check_text
@@ -28,7 +28,7 @@ class Files:
         field: str | None = None,
         input_format: str | None = None,
     ) -> None:
-        self.reading = Reading(encoding, field, input_format)
+        self.reading = ReadOptions(encoding, field, input_format)
         self.found = find_files(paths)
         self._peeked: Iterator[Document] | None = None
 

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngramdb.common.arrays import Ints
+from ngramdb.common.arrays import NOT_FOUND, Ints
 from ngramdb.common.errors import InputError
 from ngramdb.common.threads import read_ahead, threaded_map, usable_cores
-from ngramdb.frozen.hashed import Tables, kernels, spelled, word_table
+from ngramdb.frozen.hashed import HashedModel, kernels, spelled, word_table
 from ngramdb.frozen.layout import empty_table, entries, unigram_table
 from ngramdb.frozen.trie import NOT_NORMALISED, Header, key_of, slices
 from ngramdb.text.formats.files import File, count_lines
 from ngramdb.text.tokenizers.base import MARKERS, Tokenizer
-from ngramdb.text.tokenizers.sentences import GAP, UNK
+from ngramdb.text.tokenizers.sentences import UNK
 
 MISSING_UNKNOWN_LOG = -100.0  # As in KenLM.
 MAX_ARPA_ORDER = 32
@@ -73,7 +73,7 @@ class _Cursor:
         return InputError(f"{self.path}, line {max(line + (at is not None), 1)}: {cause}")
 
 
-def read_arpa(path: str, tokenizer: Tokenizer, encoding: str | None = None) -> Tables:
+def read_arpa(path: str, tokenizer: Tokenizer, encoding: str | None = None) -> HashedModel:
     cursor = _Cursor(path, encoding)
     normalised = not (cursor.has_more() and cursor.block.startswith(NOT_NORMALISED))
     declared, line = _read_header(cursor)
@@ -98,7 +98,7 @@ def read_arpa(path: str, tokenizer: Tokenizer, encoding: str | None = None) -> T
     orders = _hashed(sections)
     header = Header(tokenizer, "arpa", normalised, {"read_from": path})
     sizes = [len(words), *declared[1:]]
-    return Tables(header, sizes, spelled(words), table, orders, closed=False)
+    return HashedModel(header, sizes, spelled(words), table, orders, suffixes_listed=False)
 
 
 def _expect(cursor: _Cursor, line: bytes | None, wanted: str) -> None:
@@ -178,11 +178,11 @@ def _read_ngrams(cursor: _Cursor, n: int, table: Ints, words: int) -> _Rows:
     ngrams, values = [np.empty((0, n), np.int32)], [np.empty(0, np.int64)]
 
     def ids_of(hashes: Ints) -> Ints:
-        return np.reshape(kernels().word_ids(table, hashes.ravel(), words, GAP), hashes.shape)
+        return np.reshape(kernels().word_ids(table, hashes.ravel(), words, NOT_FOUND), hashes.shape)
 
     for ids, own, starts in _parsed(cursor, n, ids_of):
-        if ids.min(initial=0) == GAP:
-            start = int(starts[(ids == GAP).any(1).argmax()])
+        if ids.min(initial=0) == NOT_FOUND:
+            start = int(starts[(ids == NOT_FOUND).any(1).argmax()])
             raise cursor.error("a word here is not among the unigrams; add it there", start)
         ngrams.append(ids)
         values.append(own)
@@ -204,8 +204,8 @@ def _hashed(sections: list[_Rows]) -> list[Ints]:
         found = threaded_map(lambda part: _slots(orders, ngrams[part, :-1]), parts, usable_cores())  # noqa: B023
         orphans = []
         for part, parents in zip(parts, found, strict=True):
-            if parents.min() == GAP:
-                orphans.append(ngrams[part][parents == GAP, :-1])
+            if parents.min() == NOT_FOUND:
+                orphans.append(ngrams[part][parents == NOT_FOUND, :-1])
             else:
                 kernels().insert(table, key_of(parents, ngrams[part, -1]), values[part])
         if not orphans:

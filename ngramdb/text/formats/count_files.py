@@ -11,7 +11,7 @@ import numpy as np
 from ngramdb.common.arrays import Bools, Ints
 from ngramdb.common.errors import InputError
 from ngramdb.common.outputs import PathLike
-from ngramdb.text.formats.documents import Document, Reading
+from ngramdb.text.formats.documents import Document, ReadOptions
 from ngramdb.text.formats.files import File, content_suffix
 from ngramdb.text.formats.records import csv_columns, from_spreadsheet_safe
 from ngramdb.text.tokenizers.sentences import BOS, EOS, GAP, Lexicon
@@ -111,7 +111,7 @@ def read_counts(document: Document, lexicon: Lexicon, highest: int) -> Iterator[
 
 def read_word_list(path: PathLike) -> list[str]:
     """A word a line. What follows it, such as a count or a pronunciation, is ignored."""
-    document = Document(File(os.fspath(path)), Reading())
+    document = Document(File(os.fspath(path)), ReadOptions())
     if content_suffix(path) == ".csv":
         rows = csv_columns(document.lines(), [("word",)], document.file.label, "add that header")
         return [from_spreadsheet_safe(word) for _, (word,) in rows if word]

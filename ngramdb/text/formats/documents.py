@@ -9,7 +9,7 @@ from itertools import chain
 from ngramdb.common.errors import BinaryFileError, InputError, UsageError
 from ngramdb.common.feedback import log
 from ngramdb.text.formats.files import File, check_encoding, content_suffix
-from ngramdb.text.formats.folders import Found
+from ngramdb.text.formats.folders import InputPath
 from ngramdb.text.formats.records import csv_columns, json_texts, lines_of, opens_like_json
 from ngramdb.text.tokenizers.base import Tokenizer, unix_lines
 
@@ -26,7 +26,7 @@ _SAMPLED_FILES = 8
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """How to read files. What is left out follows from each file."""
 
     encoding: str | None = None
@@ -43,7 +43,7 @@ class Reading:
 class Document:
     """One pass over a file's text."""
 
-    def __init__(self, file: File, reading: Reading) -> None:
+    def __init__(self, file: File, reading: ReadOptions) -> None:
         self.file = file
         self.field = reading.field or "text"
         self._reading = reading
@@ -106,7 +106,7 @@ class Document:
         )
 
 
-def documents_of(files: Iterable[Found], reading: Reading) -> Iterator[Document]:
+def documents_of(files: Iterable[InputPath], reading: ReadOptions) -> Iterator[Document]:
     """Binary files met in a folder are passed over."""
     for found in files:
         document = Document(File(found.path), reading)
@@ -120,7 +120,9 @@ def documents_of(files: Iterable[Found], reading: Reading) -> Iterator[Document]
             yield document
 
 
-def sample_of(files: list[Found], reading: Reading, streams: Iterable[Document] = ()) -> str:
+def sample_of(
+    files: list[InputPath], reading: ReadOptions, streams: Iterable[Document] = ()
+) -> str:
     """Some text from the start of several files, each weighing about as much as it is long."""
     largest = sorted(files, key=lambda found: -found.size)
     chosen = largest[:: len(files) // _SAMPLED_FILES + 1]

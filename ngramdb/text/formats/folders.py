@@ -10,7 +10,7 @@ from ngramdb.common.outputs import SQLITE_SIDE_FILES, PathLike, open_databases
 from ngramdb.text.formats.files import STANDARD_INPUT
 
 
-class Found(NamedTuple):
+class InputPath(NamedTuple):
     path: str  # Absolute, with links resolved, so that one file has one name.
     size: int
     named: bool  # Given by name, not met in a folder.
@@ -19,21 +19,21 @@ class Found(NamedTuple):
 
 def find_files(
     paths: Iterable[PathLike], include: Sequence[str] = (), exclude: Sequence[str] = ()
-) -> list[Found]:
+) -> list[InputPath]:
     """Patterns apply inside folders, to a name or to its path below the folder."""
-    found: list[Found] = []
+    found: list[InputPath] = []
     for given in paths:
         if not isinstance(given, str | os.PathLike):
             raise UsageError(f"expected a path, not {type(given).__name__}; unpack a list with *")
         path = os.fspath(given)
         if path == STANDARD_INPUT:
-            found.append(Found(path, 0, named=True, is_stream=True))
+            found.append(InputPath(path, 0, named=True, is_stream=True))
         elif os.path.isdir(path):
             found += _walk(os.path.realpath(path), "", include, exclude, ())
         elif os.path.isfile(path):
-            found.append(Found(os.path.realpath(path), os.path.getsize(path), named=True))
+            found.append(InputPath(os.path.realpath(path), os.path.getsize(path), named=True))
         elif os.path.exists(path):
-            found.append(Found(path, 0, named=True, is_stream=True))
+            found.append(InputPath(path, 0, named=True, is_stream=True))
         else:
             raise InputError(f"{path[:200]}: no such file or folder; check the path")
     return found
@@ -51,7 +51,7 @@ def _is_open_store(path: str) -> bool:
 
 def _walk(
     folder: str, prefix: str, include: Sequence[str], exclude: Sequence[str], above: tuple[str, ...]
-) -> Iterator[Found]:
+) -> Iterator[InputPath]:
     if folder in above:  # A link back up the tree.
         return
     try:
@@ -70,4 +70,4 @@ def _walk(
             yield from _walk(path, relative + "/", include, exclude, (*above, folder))
         elif entry.is_file() and not _is_open_store(path):  # noqa: SIM102
             if not include or _matches(relative, include):
-                yield Found(path, entry.stat().st_size, named=False)
+                yield InputPath(path, entry.stat().st_size, named=False)

@@ -12,7 +12,8 @@ from ngramdb.common.errors import InputError
 from ngramdb.text.tokenizers.base import BREAK, MARKERS, Tokenizer, pieces
 from ngramdb.text.tokenizers.memo import Memo
 
-# Every vocabulary starts with the markers, so an id below UNK is a boundary.
+# Every vocabulary starts with the markers, so an id below UNK is a boundary. GAP is a boundary
+# with no marker: a line's end, or the open end of a fragment.
 GAP, BOS, EOS, UNK = -1, 0, 1, 2
 FIRST_WORD = 3
 
