@@ -15,7 +15,7 @@ from ngramdb.common.errors import InputError, UsageError
 from ngramdb.common.feedback import log, utc_now
 from ngramdb.common.outputs import PathLike, is_sqlite_file, whole_stream
 from ngramdb.database.database import Database
-from ngramdb.database.pool import is_url
+from ngramdb.database.location import is_url
 from ngramdb.database.settings import RequestedSettings, Settings
 from ngramdb.frozen.arpa.reader import read_arpa
 from ngramdb.frozen.arpa.writer import write_arpa

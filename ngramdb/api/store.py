@@ -12,7 +12,7 @@ from ngramdb.common.outputs import PathLike
 from ngramdb.common.rows import Rows
 from ngramdb.counts.exports import ranked_words
 from ngramdb.database.database import Database
-from ngramdb.database.pool import Location
+from ngramdb.database.location import Location
 from ngramdb.database.settings import RequestedSettings
 from ngramdb.model import tuning
 from ngramdb.model.spec import ModelSpec

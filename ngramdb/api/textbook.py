@@ -6,7 +6,7 @@ from typing import Any, Self
 from ngramdb.api.models import Model
 from ngramdb.api.store import Store
 from ngramdb.counts.ranking import matching_ngrams
-from ngramdb.database.pool import Location
+from ngramdb.database.location import Location
 from ngramdb.model.spec import ModelSpec
 from ngramdb.text.arguments import Text, Tokens
 from ngramdb.text.tokenizers.base import BEGIN, END

@@ -13,7 +13,7 @@ from ngramdb.counts.snapshot import Snapshot
 from ngramdb.counts.update import CountUpdate
 from ngramdb.database import migrate, schema
 from ngramdb.database.connection import Connection, Parameters, Row
-from ngramdb.database.pool import Location, Pool, backend_at
+from ngramdb.database.location import Location, Pool, backend_at
 from ngramdb.database.settings import RequestedSettings, Settings
 from ngramdb.text.tokenizers.base import MARKERS
 from ngramdb.text.tokenizers.choice import restore_tokenizer

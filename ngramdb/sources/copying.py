@@ -9,10 +9,10 @@ from ngramdb.common.errors import StoreError, UsageError, require_whole_number
 from ngramdb.common.outputs import SQLITE_SIDE_FILES, whole_file
 from ngramdb.counts.snapshot import Snapshot
 from ngramdb.database.database import Database
-from ngramdb.database.pool import Location
+from ngramdb.database.location import Location
 from ngramdb.database.schema import MAX_ORDER
 from ngramdb.database.settings import RequestedSettings, Settings
-from ngramdb.database.sqlite import SQLiteConnection, SQLiteFile
+from ngramdb.database.sqlite.connection import SQLiteConnection, SQLiteFile
 from ngramdb.sources.catalogue import all_sources
 from ngramdb.sources.report import OnChange, Report
 from ngramdb.sources.transfer import copy_sources

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from ngramdb.common.errors import StoreError, UsageError, import_extra
 from ngramdb.common.outputs import PathLike
 from ngramdb.database.connection import Backend, Connection
-from ngramdb.database.sqlite import SQLiteFile
+from ngramdb.database.sqlite.connection import SQLiteFile
 
 Location = PathLike | sa.URL | None
 
@@ -49,7 +49,7 @@ def backend_at(location: Location) -> Backend:
     if kind not in ("postgresql", "postgres"):
         raise UsageError(f"a store cannot live in {kind}; give a path or a postgresql:// URL")
     import_extra("psycopg", "postgres")
-    from ngramdb.database.postgres import PostgresSchema
+    from ngramdb.database.postgres.connection import PostgresSchema
 
     return PostgresSchema(url)
 
