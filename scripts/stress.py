@@ -13,9 +13,11 @@ import resource
 import signal
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.sharedctypes import Synchronized
 from pathlib import Path
 
@@ -23,6 +25,7 @@ from ngramdb import Store, StoreError
 
 SENTENCES_A_FILE = 4000
 FILES = 4
+LARGEST_LOG = 64e6
 processes = multiprocessing.get_context("fork")
 
 
@@ -110,6 +113,19 @@ def write_until(deadline: float, done: Synchronized) -> None:
             done.value += 1
 
 
+def copy_and_write_until(deadline: float, done: Synchronized) -> None:
+    """Reading the file's bytes drops every POSIX lock that this process has on it."""
+
+    def read_bytes() -> None:
+        while time.time() < deadline:
+            with open("crowd.db", "rb") as file:
+                file.read(1 << 16)
+            time.sleep(0.001)
+
+    threading.Thread(target=read_bytes, daemon=True).start()
+    write_until(deadline, done)
+
+
 def read_until(deadline: float, done: Synchronized) -> None:
     with Store("crowd.db") as store:
         model = store.model("mle")
@@ -118,11 +134,12 @@ def read_until(deadline: float, done: Synchronized) -> None:
             done.value += 1
 
 
-def crowd(seconds: float) -> None:
+def crowd(seconds: float, size: int) -> None:
     with Store("crowd.db") as store:
         store.add("red fox\nred hen")
     deadline = time.time() + seconds
-    jobs: list[Callable[..., None]] = [write_until] * 4 + [read_until] * 4
+    jobs: list[Callable[..., None]] = [copy_and_write_until, *[write_until] * (size - 1)]
+    jobs += [read_until] * size
     done = [processes.Value("q", 0, lock=False) for _ in jobs]
     workers = [
         processes.Process(target=job, args=(deadline, own))
@@ -130,18 +147,29 @@ def crowd(seconds: float) -> None:
     ]
     for worker in workers:
         worker.start()
+    largest_log = 0
+    while time.time() < deadline:
+        with suppress(FileNotFoundError):
+            largest_log = max(largest_log, os.path.getsize("crowd.db-wal"))
+        time.sleep(0.01)
     for worker in workers:
         worker.join()
     require(not any(worker.exitcode for worker in workers), "a reader or a writer failed")
-    adds, reads = [own.value for own in done[:4]], sum(own.value for own in done[4:])
+    adds, reads = [own.value for own in done[:size]], sum(own.value for own in done[size:])
     with Store("crowd.db") as store:
         require(store.count("red fox") == sum(adds) + 1 and store.check().ok, "the totals")
-    print(f"four writers made {adds} adds and four readers {reads:,} reads, with exact totals")
+    print(
+        f"{size} writers made {min(adds)} to {max(adds)} adds each and {size} readers {reads:,} "
+        f"reads, with exact totals and a log of at most {largest_log / 1e6:.0f} MB"
+    )
+    require(2 * min(adds) >= max(adds), "the writers' turns are not fair")
+    require(largest_log < LARGEST_LOG, "the log has grown too large")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--kills", type=int, default=1000)
+    parser.add_argument("--crowd", type=int, default=16, help="writers, and as many readers")
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
@@ -151,7 +179,7 @@ def main() -> None:
         os.chdir(folder)
         prepare()
         blows(arguments.kills)
-        crowd(arguments.seconds)
+        crowd(arguments.seconds, arguments.crowd)
 
 
 if __name__ == "__main__":

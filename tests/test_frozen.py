@@ -2,9 +2,12 @@
 
 import gzip
 import math
+import shutil
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
 from corpora import corpus, sentence, text_of, zipfian
 from hypothesis import given, settings
@@ -289,18 +292,18 @@ def test_info_says_what_a_compiled_file_is_a_snapshot_of(cli):
         max_size=3,
     )
 )
-def test_a_damaged_file_loads_or_raises_our_error(monkeypatch, name, edits):
+def test_a_damaged_file_loads_or_raises_our_error(name, edits):
     if not Path(name).exists():
         store = Store()
         store.add("red fox ran\nred hen")
         writers = {"arpa": store.model().export_arpa, "lm": store.model().compile}
         writers.get(name.partition(".")[2], store.export_counts)(name)
-    if name == "unchecked.lm":  # As for a file that is too large to verify on opening.
-        monkeypatch.setattr("ngramdb.frozen.compiled_file._ALWAYS_VERIFIED", 0)
     data = bytearray(Path(name).read_bytes())
     for place, size, junk, in_place in edits:
         at = int(place * len(data))
         data[at : at + (len(junk) if in_place else size)] = junk
+    if name == "unchecked.lm":  # As from a faulty writer, whose checksum is right.
+        data[-4:] = zlib.crc32(data[:-4]).to_bytes(4, "little")
     damaged = Path("damaged-" + name)
     damaged.unlink(missing_ok=True)
     damaged.write_bytes(data)
@@ -315,3 +318,17 @@ def test_a_damaged_file_loads_or_raises_our_error(monkeypatch, name, edits):
         result = model.evaluate("red fox zebu ran\nred hen")
         assert result.tokens == 8
         assert name == "unchecked.lm" or not math.isnan(result.log_probability)
+
+
+def test_a_zeroed_block_is_refused_in_a_file_of_any_size(cli):
+    store = Store(order=5)
+    store.add(np.random.default_rng(0).integers(0, 3000, (400, 1000)).astype(str).tolist())
+    store.model().compile("m.lm")
+    size = Path("m.lm").stat().st_size
+    assert size > 32 << 20
+    assert cli("check", "m.lm").out == "ok\n"
+    for share in (0.1, 0.5, 0.99):
+        with open(shutil.copy("m.lm", f"{share}.lm"), "r+b") as file:
+            file.seek(int(share * size))
+            file.write(bytes(4096))
+        cli("prob", f"{share}.lm", "7", fails="the checksum does not match")

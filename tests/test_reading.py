@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 from reference import views_of
-from tokenizers import Tokenizer, Truncation, decoders, models, pre_tokenizers
 from xopen import xopen
 
 from ngramdb import IngestError, InputError, Store
@@ -204,10 +203,26 @@ def test_prose_finds_sentences_and_words(write, text, sentences):
 
 def test_a_subword_tokenizer_is_embedded_in_the_store(make, write):
     vocabulary = ["[UNK]", "red", "fox", "##es"]
-    pieces = Tokenizer(models.WordPiece({token: at for at, token in enumerate(vocabulary)}))
-    pieces.pre_tokenizer, pieces.decoder = pre_tokenizers.Whitespace(), decoders.WordPiece()
-    pieces.truncation = Truncation(max_length=1)
-    expected, path = vocabulary[1:], write("tokenizer.json", pieces.to_str())
+    definition = {
+        "version": "1.0",
+        "truncation": {
+            "direction": "Right",
+            "max_length": 1,
+            "strategy": "LongestFirst",
+            "stride": 0,
+        },
+        "added_tokens": [],
+        "pre_tokenizer": {"type": "Whitespace"},
+        "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": True},
+        "model": {
+            "type": "WordPiece",
+            "unk_token": "[UNK]",
+            "continuing_subword_prefix": "##",
+            "max_input_chars_per_word": 100,
+            "vocab": {token: at for at, token in enumerate(vocabulary)},
+        },
+    }
+    expected, path = vocabulary[1:], write("tokenizer.json", json.dumps(definition))
     address = make("red foxes\n \n", 5, tokenizer=path).database.backend.address
     path.unlink()
     with Store(address) as store:

@@ -7,8 +7,10 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -114,7 +116,7 @@ def test_models_travel_into_process_pools(make, method):
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_child_forked_in_the_middle_of_a_read_refuses_the_file():
     with Store("s.db") as store:
-        store.add("red fox")
+        store.add(zipfian(500))
         with (
             closing(store.sql("select * from ngrams")),
             multiprocessing.get_context("fork").Pool(1) as pool,
@@ -165,8 +167,108 @@ def test_the_log_does_not_grow_without_end():
         assert Path("s.db-wal").stat().st_size < 5 << 20
 
 
+def log_size():
+    return Path("s.db-wal").stat().st_size
+
+
+def test_overlapping_short_readers_do_not_let_the_log_grow():
+    def read_until_done():
+        with closing(sqlite3.connect("s.db")) as plain:
+            while not done.is_set():
+                plain.execute("begin").execute("select * from sources").fetchall()
+                time.sleep(0.01)
+                plain.rollback()
+
+    done, largest = threading.Event(), 0
+    with Store("s.db") as store, ThreadPoolExecutor(4) as pool:
+        store.add(zipfian(20_000, words=3000))
+        readers = [pool.submit(read_until_done) for _ in range(4)]
+        try:
+            for sentence in zipfian(600, words=3000, seed=1):
+                store.add([sentence])
+                largest = max(largest, log_size())
+        finally:
+            done.set()
+        assert not any(reader.exception() for reader in readers)
+    assert largest < 17 << 20
+
+
+def test_a_stalled_sql_pipe_does_not_let_the_log_grow_and_loses_no_row():
+    command = [sys.executable, "-m", "ngramdb", "sql", "s.db", "select * from ngrams"]
+    with Store("s.db") as store:
+        store.add(zipfian(20_000, words=3000))
+        rows, largest = sum(store.info().ngrams), 0
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as stalled:
+            stalled.stdout.readline()
+            for sentence in zipfian(600, words=3000, seed=1):
+                store.add([sentence])
+                largest = max(largest, log_size())
+            assert len(stalled.stdout.readlines()) == rows
+    assert largest < 33 << 20
+
+
+def test_another_programs_long_reader_gets_a_notice(caplog):
+    with Store("s.db") as store, closing(sqlite3.connect("s.db")) as plain:
+        store.add(zipfian(20_000, words=3000))
+        plain.execute("begin").execute("select * from sources").fetchall()
+        while log_size() < 17 << 20:
+            store.add(zipfian(30, words=3000))
+        assert caplog.text.count("a long read of s.db") == 1
+        plain.rollback()
+        for _ in range(20):
+            store.add(zipfian(30, words=3000))
+        assert log_size() < 9 << 20
+
+
+@pytest.mark.parametrize(
+    "reading",
+    [
+        lambda store: store.sql("select * from sources"),
+        lambda store: store.sql("select * from ngrams"),
+        lambda store: store.model().evaluations(["a0 b1"] * 3),
+    ],
+)
+def test_a_backup_takes_writes_inside_a_loop_over_its_own_rows(reading):
+    with Store("s.db") as store:
+        store.add(zipfian(100))
+        store.backup("copy.db")
+    with Store("copy.db") as copy:
+        for _ in islice(reading(copy), 1):
+            copy.add("red fox")
+        assert copy.count("red fox") == 1
+
+
+def test_reading_a_backup_leaves_it_as_it_was(cli, write):
+    with Store("s.db") as store:
+        store.add(zipfian(100))
+        store.backup("copy.db")
+    before = Path("copy.db").read_bytes()
+    cli("check", "copy.db")
+    cli("perplexity", "copy.db", write("a.txt", "a0 b1"))
+    cli("sql", "copy.db", "select * from sources")
+    assert Path("copy.db").read_bytes() == before
+
+
+def test_writers_are_served_in_order_of_arrival(make):
+    store = make("first")
+    with ThreadPoolExecutor(6) as pool, store.database.write():
+        for number in range(6):
+            pool.submit(store.add, "red fox", str(number))
+            time.sleep(0.15)
+    assert [source.name for source in store.sources()] == ["added", *"012345"]
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
 def test_kills_interrupts_and_a_full_disk_leave_each_source_whole_or_absent():
-    command = [sys.executable, ROOT / "scripts" / "stress.py", "--kills", "9", "--seconds", "2"]
+    command = [
+        sys.executable,
+        ROOT / "scripts" / "stress.py",
+        "--kills",
+        "9",
+        "--seconds",
+        "3",
+        "--crowd",
+        "4",
+    ]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr

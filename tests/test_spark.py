@@ -83,6 +83,30 @@ def test_a_killed_executor_changes_nothing(spark, tmp_path, monkeypatch):
     assert views_of(store) == views_of(local)
 
 
+def test_jobs_and_ingests_know_each_others_files(spark, write):
+    def job(path, **options):
+        return ngramdb.spark.ingest_files(spark, store, [path], **options)[0].action
+
+    store, merged = Store(), Store()
+    store.ingest(write("logs/local.txt", "blue jay\n"))
+    write("logs/app.log", "red fox\n")
+    assert job("logs/app.log") == "added"
+    Path("logs/app.log").rename("logs/app.log.1")
+    write("logs/app.log", "red hen\n")
+    assert [job("logs"), job("logs")] == ["added", "unchanged"]
+    assert {outcome.action for outcome in store.ingest("logs")} == {"unchanged"}
+    assert [store.count(word) for word in ("jay", "fox", "hen")] == [1, 1, 1]
+    assert len(store.sources()) == len(list(store.sql("select * from sources"))) == 3
+    merged.merge(store, store.rebuild("copy.db"))
+    assert views_of(merged) == views_of(store)
+    write("logs/app.log", "red hen\nred tit\n")
+    with pytest.raises(NgramDBError, match="since Spark counted it"):
+        store.ingest("logs")
+    assert job("logs/app.log", replace=True) == "replaced"
+    assert [store.count(word) for word in ("fox", "hen", "tit")] == [1, 1, 1]
+    assert store.check().problems == merged.check().problems == []
+
+
 def test_a_bad_file_is_one_line_and_stores_nothing(spark, write):
     write("books/a.txt", b"caf\xe9")
     with pytest.raises(NgramDBError, match=r"^\S+a.txt, line 1: byte 0xe9[^\n]*$"):

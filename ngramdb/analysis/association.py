@@ -100,9 +100,9 @@ def keywords(
     for snapshot in (own, other):
         if n > snapshot.order:
             raise UsageError(f"{snapshot.name} has order {snapshot.order}; ask for shorter n-grams")
-        if not snapshot.totals[n - 1, 0, 1]:
+        if not snapshot.total(n):
             raise EmptyModelError(f"{snapshot.name} has no {n}-grams; ingest some text")
-    size, other_size = (float(snapshot.totals[n - 1, 0, 1]) for snapshot in (own, other))
+    size, other_size = (float(snapshot.total(n)) for snapshot in (own, other))
     pages = (
         rows[(rows[:, n] >= min_count) & (rows[:, :n] > EOS).all(1)] for rows in own.ngram_pages(n)
     )

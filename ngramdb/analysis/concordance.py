@@ -13,7 +13,8 @@ from ngramdb.common.feedback import log
 from ngramdb.common.rows import Rows
 from ngramdb.counting.ngram_counts import NgramCounts
 from ngramdb.counts.snapshot import Snapshot
-from ngramdb.sources.catalogue import all_sources, chunks_of, require_content
+from ngramdb.sources.catalogue import all_sources, require_content
+from ngramdb.sources.chunks import chunks_of
 from ngramdb.text.tokenizers.sentences import BOS, EOS
 
 

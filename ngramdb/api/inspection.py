@@ -1,20 +1,25 @@
 """The half of `Store` that only reads."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from functools import cached_property
 from typing import TYPE_CHECKING
+
+import sqlalchemy as sa
 
 from ngramdb.analysis import association, plots
 from ngramdb.analysis.concordance import Line, SourceCount, concordance, count_by_source
 from ngramdb.analysis.search import Match, require_countable, search
 from ngramdb.api.results import Info, QueryRows, SourceInfo, describe
-from ngramdb.common.errors import EmptyModelError, require_whole_number
+from ngramdb.common.errors import EmptyModelError, UsageError, require_whole_number
 from ngramdb.common.outputs import PathLike, whole_stream
 from ngramdb.common.rows import Rows
 from ngramdb.counts import exports
-from ngramdb.database.connection import Parameters
+from ngramdb.counts.snapshot import read_snapshot
+from ngramdb.database.connection import Parameters, Query
 from ngramdb.database.database import Database
+from ngramdb.database.views import public_views
 from ngramdb.model import tuning
 from ngramdb.sources.catalogue import all_sources
 from ngramdb.sources.check import Checkup, check
@@ -48,12 +53,12 @@ class Inspection:
 
     def info(self) -> Info:
         """Settings, sizes and the default model's discounts."""
-        with self.database.read() as snapshot:
+        with read_snapshot(self.database) as snapshot:
             return describe(snapshot)
 
     def sources(self) -> Rows[SourceInfo]:
         """What the store was made from, oldest first."""
-        with self.database.read() as snapshot:
+        with read_snapshot(self.database) as snapshot:
             sources = all_sources(snapshot)
         return Rows(
             SourceInfo, (SourceInfo(s.name, s.sentences, s.tokens, s.added_at) for s in sources)
@@ -62,14 +67,14 @@ class Inspection:
     def count(self, phrase: Tokens) -> int:
         """How often an n-gram occurs."""
         tokens = as_phrase(phrase, self.database.settings.tokenizer)
-        with self.database.read() as snapshot:
+        with read_snapshot(self.database) as snapshot:
             require_countable(len(tokens), snapshot)
             return snapshot.count(tokens)
 
     def count_by_source(self, phrase: Tokens) -> Rows[SourceCount]:
         """How often a phrase of any length occurs in each source."""
         tokens = as_phrase(phrase, self.database.settings.tokenizer)
-        with self.database.read() as snapshot:
+        with read_snapshot(self.database) as snapshot:
             return count_by_source(snapshot, tokens)
 
     def search(
@@ -77,11 +82,19 @@ class Inspection:
     ) -> Rows[Match]:
         r"""The most frequent n-grams that fit. `*` is a word or part of one; `\*` is a star."""
         _check_listing(limit, min_count)
-        with self.database.read() as snapshot:
+        with read_snapshot(self.database) as snapshot:
             return search(snapshot, pattern, limit, min_count, markers)
 
-    def sql(self, query: str, parameters: Parameters = ()) -> QueryRows:
-        """Stream the rows of a read-only query, with `:name` or `?` for its parameters."""
+    @cached_property
+    def views(self) -> Mapping[str, sa.Table]:
+        """An SQLAlchemy `Table` for each view, by name."""
+        order = self.database.require_store().order
+        return public_views(order, self.database.backend.schema)
+
+    def sql(self, query: Query, parameters: Parameters = ()) -> QueryRows:
+        """Stream the rows of a `select()`, or of read-only SQL with `:name` or `?` parameters."""
+        if not isinstance(query, str | sa.Executable):
+            raise UsageError(f"a query is SQL or a select(), not {type(query).__name__}")
         return QueryRows(self.database.query(query, parameters))
 
     def collocations(
@@ -96,7 +109,7 @@ class Inspection:
         _check_listing(limit, min_count)
         tokenizer, remedy = self.database.settings.tokenizer, "for a phrase, use `search`"
         token = None if word is None else as_word(word, tokenizer, remedy)
-        with self.database.read() as snapshot:
+        with read_snapshot(self.database) as snapshot:
             return association.collocations(snapshot, token, measure, min_count, limit)
 
     def keywords(
@@ -112,7 +125,7 @@ class Inspection:
         require_whole_number("n", n, 1)
         with ExitStack() as stack:
             other = opened(against, stack)
-            with self.database.read() as own, other.read() as theirs:
+            with read_snapshot(self.database) as own, read_snapshot(other) as theirs:
                 return association.keywords(own, theirs, n, min_count, limit)
 
     def concordance(self, phrase: Tokens, *, width: int = 6, limit: int | None = 20) -> Rows[Line]:
@@ -120,7 +133,7 @@ class Inspection:
         _check_listing(limit)
         require_whole_number("the width", width, 0)
         tokens = as_phrase(phrase, self.database.settings.tokenizer)
-        with self.database.read() as snapshot:
+        with read_snapshot(self.database) as snapshot:
             return concordance(snapshot, tokens, width, limit)
 
     def compare(
@@ -141,7 +154,7 @@ class Inspection:
         """Write `w1 w2<TAB>count` lines for all orders, or CSV if the name ends in .csv."""
         with (
             whole_stream(path, source_paths(self.database)) as stream,
-            self.database.read() as snapshot,
+            read_snapshot(self.database) as snapshot,
         ):
             title = "ngram" if content_suffix(path) == ".csv" else None
             exports.write_pages(exports.count_pages(snapshot), stream, title)
@@ -150,7 +163,7 @@ class Inspection:
         """Write `word<TAB>count` lines, most frequent first, or CSV if the name ends in .csv."""
         with (
             whole_stream(path, source_paths(self.database)) as stream,
-            self.database.read() as snapshot,
+            read_snapshot(self.database) as snapshot,
         ):
             ranked, title = exports.ranked_words(snapshot), None
             if content_suffix(path) == ".csv":
@@ -161,8 +174,8 @@ class Inspection:
 
     def plot_ranks(self, path: PathLike | None = None) -> "Figure":
         """Rank against frequency for each order; saved as PNG or SVG if a path is given."""
-        with self.database.read() as snapshot:
-            if not snapshot.totals.any():
+        with read_snapshot(self.database) as snapshot:
+            if not snapshot.distinct(1):
                 raise EmptyModelError(f"{snapshot.name} is empty; ingest or add some text")
             return plots.ranks(snapshot, path)
 
@@ -175,7 +188,7 @@ class Inspection:
 
 def source_paths(database: Database) -> list[str]:
     """The files that an export must never overwrite."""
-    with database.read() as snapshot:
+    with read_snapshot(database) as snapshot:
         return [source.name for source in all_sources(snapshot) if os.path.isabs(source.name)]
 
 

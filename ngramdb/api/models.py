@@ -13,7 +13,8 @@ from ngramdb.analysis import plots
 from ngramdb.api.inspection import source_paths
 from ngramdb.common.errors import InputError, UsageError
 from ngramdb.common.feedback import log, utc_now
-from ngramdb.common.outputs import PathLike, is_sqlite_file, whole_stream
+from ngramdb.common.outputs import PathLike, whole_stream
+from ngramdb.common.sqlite_files import is_database
 from ngramdb.database.database import Database
 from ngramdb.database.location import is_url
 from ngramdb.database.settings import RequestedSettings, Settings
@@ -149,7 +150,6 @@ class FrozenModel(FrozenScorer, Exportable):
 
     def _trie(self, pruning: Pruning) -> Trie:
         _refuse_count_pruning(pruning)
-        self.verify()
         trie = trie_of(self.hashed)
         if source := trie.header.origin.get("read_from"):
             trie.header = replace(trie.header, origin=_origin(source))
@@ -159,9 +159,9 @@ class FrozenModel(FrozenScorer, Exportable):
         return [self.path]
 
     def verify(self) -> None:
-        """Read a compiled file through, and raise an error if its checksum is wrong."""
+        """Check a compiled file's checksum again, as `load` did, and raise an error if it fails."""
         if "read_from" not in self.hashed.header.origin:
-            read_compiled(self.path, verify=True)
+            read_compiled(self.path)
 
     def info(self) -> dict[str, Any]:
         """Its settings, its size, and what it is a snapshot of."""
@@ -213,7 +213,7 @@ def _load_compiled(path: str, threads: int | None) -> FrozenModel:
 def kind_of(location: PathLike) -> str:
     """What a model's location holds: "store", "compiled" or else, presumably, "arpa"."""
     try:
-        if is_url(location) or is_sqlite_file(location):
+        if is_url(location) or is_database(location):
             return "store"
         if (
             os.path.exists(location)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ngramdb.counts.snapshot import Snapshot
 from ngramdb.model.spec import ModelSpec, vocabulary_size
 from ngramdb.sources.catalogue import all_sources
+from ngramdb.sources.erasure import UNFINISHED_ERASE
 
 
 class SourceInfo(NamedTuple):
@@ -37,13 +38,15 @@ class Info(NamedTuple):
 
 def describe(snapshot: Snapshot) -> Info:
     settings, sources = snapshot.settings, all_sources(snapshot)
-    ngrams = snapshot.totals[:, 0, 0].tolist()
+    ngrams = [snapshot.distinct(n) for n in range(1, settings.order + 1)]
     smoother = ModelSpec().fit(snapshot) if ngrams[0] else None
     ngrams[0] += snapshot.count(["<s>"]) > 0
     discounts = getattr(smoother, "table", None)
     notes = smoother.notes() if smoother else ["the model is empty"]
     if snapshot.cut_off:
         notes.append("holds imported counts whose orders do not add up")
+    if snapshot.unscrubbed:
+        notes.append(UNFINISHED_ERASE)
     return Info(
         store=snapshot.name,
         order=settings.order,

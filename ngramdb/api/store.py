@@ -9,26 +9,26 @@ from ngramdb.api.inspection import Inspection, opened
 from ngramdb.api.models import Model
 from ngramdb.common.errors import InputError, UsageError, require_whole_number
 from ngramdb.common.outputs import PathLike
-from ngramdb.common.rows import Rows
 from ngramdb.counts.exports import ranked_words
+from ngramdb.counts.snapshot import read_snapshot
 from ngramdb.database.database import Database
 from ngramdb.database.location import Location
 from ngramdb.database.settings import RequestedSettings
 from ngramdb.model import tuning
 from ngramdb.model.spec import ModelSpec
-from ngramdb.sources import adding, copying, removal
+from ngramdb.sources import adding, copying, erasure, merging, removal
 from ngramdb.sources.imports import import_files
 from ngramdb.sources.ingest import Ingest
 from ngramdb.sources.report import OnChange, Report
 from ngramdb.text.arguments import Text, ready_tokens
 from ngramdb.text.formats.count_files import read_word_list
 from ngramdb.text.formats.documents import ReadOptions
-from ngramdb.text.formats.folders import find_files
+from ngramdb.text.formats.folders import find_files, folders_among
 from ngramdb.text.tokenizers.choice import named_tokenizer
 
 
 class Store(Inspection):
-    """Counts of n-grams in a file, at an SQLAlchemy URL or, given neither, in memory.
+    """Counts of n-grams in a file, at an SQLAlchemy URL or `Engine`, or else in memory.
 
     The first write creates the store and fixes its settings. For an existing store they may be
     left out; any that are given must agree with it.
@@ -87,7 +87,7 @@ class Store(Inspection):
             ReadOptions(encoding, field, input_format),
             OnChange(replace, keep_both),
         )
-        return Ingest(self.database, reading, on_change, dry_run).run(found)
+        return Ingest(self.database, reading, on_change, dry_run).run(found, folders_among(paths))
 
     def add(self, text: Text, source: str = adding.DEFAULT_SOURCE) -> None:
         """Count a text, however often it has been counted before."""
@@ -98,12 +98,15 @@ class Store(Inspection):
         adding.subtract(self.database, text, source)
 
     def remove(self, *sources: PathLike) -> Report:
-        """Take out sources by name or path, or all below a folder. The files need not exist."""
+        """Take out sources by name, path or folder, or a tuned model. The files need not exist."""
         return removal.remove(self.database, sources)
 
-    def erase(self, *words: str) -> Rows[removal.Erased]:
-        """Turn each token that holds one of the words into `<unk>`, and scrub the file."""
-        return removal.erase(self.database, words)
+    def erase(self, *texts: str) -> erasure.Erasure:
+        """Turn the tokens of each word or phrase into `<unk>`, and scrub the file.
+
+        The result's `remaining` lists whatever still holds a text, and how to remove it.
+        """
+        return erasure.erase(self.database, texts)
 
     def import_counts(
         self,
@@ -118,7 +121,9 @@ class Store(Inspection):
             raise InputError("found no count files; check the paths")
         default = "standard input" if found[0].is_stream else os.path.realpath(paths[0])
         on_change = OnChange(replace, keep_both)
-        return import_files(self.database, found, name or default, ReadOptions(encoding), on_change)
+        return import_files(
+            self.database, found, default, name or default, ReadOptions(encoding), on_change
+        )
 
     def merge(
         self, *stores: "Store | PathLike", replace: bool = False, keep_both: bool = False
@@ -126,7 +131,7 @@ class Store(Inspection):
         """Add other stores' sources to this one. A file that both hold counts once."""
         with ExitStack() as stack:
             others = [opened(store, stack) for store in stores]
-            return copying.merge(self.database, others, OnChange(replace, keep_both))
+            return merging.merge(self.database, others, OnChange(replace, keep_both))
 
     def rebuild(
         self,
@@ -155,7 +160,7 @@ class Store(Inspection):
         elif vocabulary_size is not None or min_count is not None:
             for name, value in (("the vocabulary size", vocabulary_size), ("min_count", min_count)):
                 require_whole_number(name, 1 if value is None else value, 1)
-            with self.database.read() as snapshot:
+            with read_snapshot(self.database) as snapshot:
                 ranked = ranked_words(snapshot)[:vocabulary_size]
             allowed = [word for word, count in ranked if count >= (min_count or 1)]
         if allowed == []:

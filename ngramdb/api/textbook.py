@@ -6,6 +6,7 @@ from typing import Any, Self
 from ngramdb.api.models import Model
 from ngramdb.api.store import Store
 from ngramdb.counts.ranking import matching_ngrams
+from ngramdb.counts.snapshot import read_snapshot
 from ngramdb.database.location import Location
 from ngramdb.model.spec import ModelSpec
 from ngramdb.text.arguments import Text, Tokens
@@ -26,8 +27,8 @@ class Counts(Mapping[Key, int]):
         key = tuple(self._store.tokenize(key) if isinstance(key, str) else key)
         if len(key) > self._store.order or self._never_last in key[-1:]:
             raise KeyError(key)
-        with self._store.database.read() as snapshot:
-            total = int(snapshot.totals[0, 0, 1])
+        with read_snapshot(self._store.database) as snapshot:
+            total = snapshot.total(1)
         if count := self._store.count(key) if key else total:
             return count
         raise KeyError(key)
@@ -35,9 +36,9 @@ class Counts(Mapping[Key, int]):
     def __iter__(self) -> Iterator[Key]:
         size, anything = self._size, ["", ""]
         patterns = [[[BEGIN], *[anything] * (n - 1)] for n in range(1, size)] + [[anything] * size]
-        with self._store.database.read() as snapshot:
+        with read_snapshot(self._store.database) as snapshot:
             if not size:
-                return iter([()] if snapshot.totals.any() else [])
+                return iter([()] if snapshot.distinct(1) else [])
             rows = [
                 row for own in patterns for row in matching_ngrams(snapshot, own, None, 1, True)
             ]

@@ -62,7 +62,7 @@ def ingest(
             None,
             ("source", "action", "note"),
         )
-    elif len(failures) < len(report):
+    elif len(failures) < len(report) or not report:
         show_report(report, style)
     for failure in failures:
         log.error("error: %s", failure)
@@ -83,17 +83,17 @@ def sources(store: str, style: str | None) -> None:
 @click.argument("names", metavar="SOURCE...", nargs=-1, required=True)
 @options.output_format
 def remove(store: str, names: list[str], style: str | None) -> None:
-    """Take sources out, by name, path or folder."""
+    """Take out sources by name, path or folder, or a tuned model."""
     show_report(open_store(store).remove(*names), style)
 
 
 @commands.command()
 @options.store
-@click.argument("words", metavar="WORD...", nargs=-1, required=True)
+@click.argument("texts", metavar="TEXT...", nargs=-1, required=True)
 @options.output_format
-def erase(store: str, words: list[str], style: str | None) -> None:
-    """Turn every token that holds a secret into <unk>, for good."""
-    show_rows(open_store(store).erase(*words), style)
+def erase(store: str, texts: list[str], style: str | None) -> None:
+    """Turn a secret word or phrase into <unk>, for good."""
+    show_rows(open_store(store).erase(*texts), style)
 
 
 @commands.command()
@@ -125,9 +125,8 @@ def rebuild(store: str, out: str, counts_only: bool | None, **given: Any) -> Non
 @options.store
 def check(store: str) -> None:
     """Recount a store and report any difference."""
-    if kind_of(store) != "store" and isinstance(model := load(store), FrozenModel):
-        model.verify()
-        click.echo("ok")
+    if kind_of(store) != "store" and isinstance(load(store), FrozenModel):
+        click.echo("ok")  # Loading has verified it.
         return
     result = open_store(store).check()
     if not result.recounted:

@@ -25,7 +25,7 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return apply
 
 
-class Numbers(click.ParamType[Any]):
+class Numbers(click.ParamType):  # type: ignore[type-arg]  # It is generic only from Click 8.4.
     name = "N,N,…"
 
     def __init__(self, kind: type) -> None:

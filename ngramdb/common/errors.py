@@ -39,6 +39,10 @@ class MissingStoreError(StoreError):
     """Nothing has been written to this location yet."""
 
 
+class ReadOnlyError(StoreError):
+    """This user may read the store, and not change it."""
+
+
 class EmptyModelError(NgramDBError):
     """A model was asked a question before it had any text."""
 

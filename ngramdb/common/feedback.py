@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -25,6 +26,18 @@ def progress(label: str, total: int | None, unit: str) -> Iterator[Advance]:
 
     with tqdm(desc=label, total=total, unit=unit, unit_scale=True, delay=0.2, leave=False) as bar:
         yield bar.update
+
+
+@contextmanager
+def announcing_wait(name: str) -> Iterator[None]:
+    """Say so if the block, which waits for a lock, takes over a second."""
+    timer = threading.Timer(1, log.warning, ["waiting for another writer to finish with %s", name])
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def plural(number: int, noun: str) -> str:

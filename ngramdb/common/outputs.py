@@ -1,30 +1,17 @@
 """Output files that appear whole or not at all, and never in place of a store or an input."""
 
 import os
-import secrets
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from ngramdb.common.drafts import draft_folder
 from ngramdb.common.errors import UsageError
+from ngramdb.common.sqlite_files import belongs_to_database, is_database
 
 PathLike = str | os.PathLike[str]
-
-# Closing any descriptor of a file drops all of a process's POSIX locks on it, so the files that
-# SQLite has open here must never be opened by other means. Values count the open stores.
-open_databases: dict[str, int] = {}
-
-SQLITE_SIDE_FILES = ("-wal", "-shm", "-journal")
-
-
-def is_sqlite_file(path: PathLike) -> bool:
-    if not os.path.isfile(path) or not os.path.getsize(path):
-        return False
-    if open_databases.get(os.path.realpath(path)):
-        return True
-    with open(path, "rb") as file:
-        return file.read(16) == b"SQLite format 3\0"
 
 
 def check_target(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
@@ -32,8 +19,7 @@ def check_target(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
     if os.fspath(path) == "-":
         raise UsageError("this is written to a file, not to standard output; name one")
     target = Path(os.path.realpath(path))
-    database = str(target).rpartition("-")[0] if target.name.endswith(SQLITE_SIDE_FILES) else target
-    if is_sqlite_file(database):
+    if is_database(target) or belongs_to_database(str(target)):
         raise UsageError(f"{path} belongs to a database and is never overwritten; use another name")
     if target.exists() and not target.is_file():
         raise UsageError(f"{path} is not a regular file; name a file to write")
@@ -46,26 +32,42 @@ def check_target(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
     return target
 
 
+def sync_file(path: Path, flags: int = os.O_RDWR) -> None:
+    descriptor = os.open(path, flags)
+    try:
+        os.fsync(descriptor)
+        if sys.platform == "darwin":  # There fsync stops at the drive's cache.
+            import fcntl
+
+            with suppress(OSError):
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    finally:
+        os.close(descriptor)
+
+
+def move_into_place(draft: Path, target: Path) -> None:
+    """Give a finished draft its name, and see that name onto the disk."""
+    os.replace(draft, target)
+    with suppress(OSError):  # Not every system lets a folder be opened.
+        sync_file(target.parent, os.O_RDONLY)
+
+
 @contextmanager
 def whole_file(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
     """Yield a draft's path; the draft takes the place of `path` if the block succeeds."""
     target = check_target(path, inputs)
-    draft = target.with_name(f".{secrets.token_hex(4)}.{target.name[-100:]}")
     try:
-        yield draft
-        with open(draft, "rb+") as file:
-            os.fsync(file.fileno())
-        if check_target(path).exists():  # Again, as a store may have been created meanwhile.
-            draft.chmod(target.stat().st_mode)
-        os.replace(draft, target)
+        with draft_folder(target) as folder:
+            draft = folder / f"draft{target.suffix}"
+            yield draft
+            sync_file(draft)
+            if check_target(path).exists():  # Again, as a store may have been created meanwhile.
+                draft.chmod(target.stat().st_mode)
+            move_into_place(draft, target)
     except BrokenPipeError:
         raise
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror or error}") from error
-    finally:
-        for suffix in ("", *SQLITE_SIDE_FILES):
-            if os.path.exists(leftover := f"{draft}{suffix}"):
-                os.unlink(leftover)
 
 
 @contextmanager

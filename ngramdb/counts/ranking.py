@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from ngramdb.counts.snapshot import Snapshot
 from ngramdb.counts.statements import constant
 from ngramdb.database import schema
-from ngramdb.database.connection import Row, Select
+from ngramdb.database.direct import Row, Select
 from ngramdb.database.schema import FREQUENT, Column, LookupJoin, parameters, starts_with
 from ngramdb.text.tokenizers.sentences import EOS
 
@@ -36,7 +36,7 @@ _HOW_MANY = sa.select(sa.func.count()).select_from(
 
 
 def words_starting(snapshot: Snapshot, prefix: str, most: int) -> list[str]:
-    rows = snapshot.connection.rows(_ALPHABETICAL, most=most, **_prefix_arguments(prefix))
+    rows = snapshot.connection.direct.rows(_ALPHABETICAL, most=most, **_prefix_arguments(prefix))
     return [word for (word,) in rows]
 
 
@@ -77,7 +77,7 @@ def best_followers(
 
     def run(route: str) -> list[Row]:
         query = _best(schema.grams(n, snapshot.order), n, kind, route, bool(prefix))
-        return snapshot.connection.rows(query, **values)
+        return snapshot.connection.direct.rows(query, **values)
 
     def leaders(rows: list[Row], otherwise: int) -> Leaders:
         ceiling = min(count for _, count in rows) if len(rows) == most else otherwise
@@ -91,7 +91,8 @@ def best_followers(
             return leaders(rows, FREQUENT - 1)
     if (
         prefix
-        and snapshot.connection.rows(_HOW_MANY, **(values | {"most": followers}))[0][0] < followers
+        and snapshot.connection.direct.rows(_HOW_MANY, **(values | {"most": followers}))[0][0]
+        < followers
     ):
         return leaders(run("words"), 0)
     return leaders(run("scan"), 0)
@@ -130,10 +131,10 @@ def matching_ngrams(
         for floor in dict.fromkeys((max(min_count, FREQUENT), min_count)):
             if floor == min_count or n <= schema.RANKED_ORDERS:
                 counts = sa.select(count).where(*where, count >= constant(floor))
-                if last := connection.rows(
+                if last := connection.execute(
                     counts.order_by(count.desc()).limit(1).offset(limit - 1)
-                ):
-                    min_count = last[0][0]
+                ).scalar():
+                    min_count = last
                     break
     if min_count >= FREQUENT:  # SQLite uses a partial index only on seeing its very condition.
         where.append(count >= constant(FREQUENT))
@@ -145,4 +146,5 @@ def matching_ngrams(
         spelled = LookupJoin(spelled, words, words.c.id == word_id)
         texts.append(words.c.word)
     query = sa.select(*texts, found.c["count"]).select_from(spelled)
-    return connection.rows(query.order_by(found.c["count"].desc(), *texts).limit(limit))
+    ranked = query.order_by(found.c["count"].desc(), *texts).limit(limit)
+    return list(map(tuple, connection.execute(ranked).all()))

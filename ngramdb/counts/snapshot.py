@@ -1,21 +1,25 @@
 """Reading one committed state: words, counts and context sums, a batch at a time."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
 from ngramdb.common.arrays import NOT_FOUND, Ints, is_sorted, row_order
+from ngramdb.common.errors import StoreError
 from ngramdb.counts import statements
 from ngramdb.counts.statements import SUM_BITS
+from ngramdb.counts.statistics import KINDS, RAW, ContextSums, OrderStatistics, from_columns
 from ngramdb.database import schema
 from ngramdb.database.connection import Connection
-from ngramdb.database.settings import Settings
-from ngramdb.text.tokenizers.sentences import BOS
+from ngramdb.database.database import Database, Transaction
 
 _PAGE = 1 << 17
+_LOWEST_KEY = -(1 << 63)
 _STATE = sa.select(schema.state)
 _TOTALS = sa.select(schema.totals)
 _WORDS = sa.select(schema.words).order_by(schema.words.c.id)
@@ -31,97 +35,121 @@ def _unpacked(packed: Any) -> tuple[Any, Any, Any, Any]:
     return followers, total, packed >> SUM_BITS & mask, packed & mask
 
 
+@contextmanager
+def read_snapshot(database: Database, lasting: bool = False) -> Iterator["Snapshot"]:
+    """One committed state. It is `lasting` if the caller's own code runs within it."""
+    with database.read(lasting) as transaction:
+        yield Snapshot(transaction)
+
+
 class Snapshot:
-    def __init__(self, connection: Connection, settings: Settings, name: str) -> None:
-        self._link = connection
-        self.settings = settings
-        self.order = settings.order
-        self.name = name
+    def __init__(self, transaction: Transaction) -> None:
+        self.transaction = transaction
+        self.settings = transaction.settings
+        self.order = transaction.settings.order
+        self.name = transaction.name
+        state = transaction.connection.direct.rows(_STATE)
+        if len(state) != 1:
+            raise StoreError(f"{self.name} is damaged: its state is lost; restore a backup")
         # The revision is new after every write, so what is derived from it can be cached.
-        self.revision, self.cut_off, self.unscrubbed = connection.rows(_STATE)[0]
+        self.revision, self.cut_off, self.unscrubbed = state[0]
 
     @property
     def connection(self) -> Connection:
-        return self._link
+        return self.transaction.connection
 
     @cached_property
-    def totals(self) -> Ints:
-        """By order - 1 and by raw or adjusted: n-grams, their total, then counts of counts."""
-        totals = np.zeros((self.order, 2, 2 + schema.COUNTS_OF_COUNTS), np.int64)
-        for n, adjusted, *values in self.connection.rows(_TOTALS):
-            totals[n - 1, adjusted] = values
-        return totals
+    def statistics(self) -> dict[tuple[int, str], OrderStatistics]:
+        """By order and kind of count."""
+        found = {
+            (n, KINDS[adjusted]): OrderStatistics(ngrams, total, np.array(counts_of_counts))
+            for n, adjusted, ngrams, total, *counts_of_counts in self.connection.direct.rows(
+                _TOTALS
+            )
+        }
+        keys = product(range(1, self.order + 1), KINDS)
+        return {key: found.get(key) or OrderStatistics() for key in keys}
+
+    def distinct(self, n: int) -> int:
+        """The number of n-grams of an order, `<s>` apart."""
+        return self.statistics[n, RAW].ngrams
+
+    def total(self, n: int) -> int:
+        """The sum of an order's counts, `<s>` apart."""
+        return self.statistics[n, RAW].total
 
     def word_ids(self, words: Sequence[str], table: sa.TableClause = schema.words) -> list[int]:
         """NOT_FOUND for a word that the store does not hold."""
         batch = np.array(words, object).reshape(-1, 1)
-        found: dict[str, int] = dict(self.connection.feed(statements.ids_of_words(table), batch))
+        found: dict[str, int] = dict(
+            self.connection.direct.feed(statements.ids_of_words(table), batch)
+        )
         return [found.get(word, NOT_FOUND) for word in words]
 
     def words_of(self, ids: Ints) -> list[str]:
         found: dict[int, str] = dict(
-            self.connection.feed(statements.words_of_ids(), np.unique(ids)[:, None])
+            self.connection.direct.feed(statements.words_of_ids(), np.unique(ids)[:, None])
         )
         return [found[number] for number in ids.tolist()]
 
     def vocabulary(self) -> tuple[Ints, list[str]]:
         """Every id, in order, and its word. The markers are always there."""
-        rows = self.connection.rows(_WORDS)
+        rows = self.connection.execute(_WORDS).all()
         return np.array([row[0] for row in rows]), [row[1] for row in rows]
 
     def last_word_id(self) -> int:
-        return int(self.connection.rows(_LAST_WORD)[0][0])
+        return int(self.connection.execute(_LAST_WORD).scalar_one())
 
     def allowed_words(self) -> list[str]:
-        return sorted(word for (word,) in self.connection.rows(_ALLOWED))
+        return sorted(word for (word,) in self.connection.execute(_ALLOWED))
 
     def tuned_specs(self) -> dict[str, str]:
-        return dict(self.connection.rows(_TUNED))
+        return {row.name: row.recipe for row in self.connection.execute(_TUNED)}
 
     def _rows_at(self, table: sa.TableClause, keys: Ints, columns: Sequence[str]) -> Ints:
         values = np.zeros((len(keys), len(columns)), np.int64)
         if len(keys):
-            found = self.connection.lookup(
+            found = self.connection.direct.lookup(
                 statements.matching(table, keys.shape[1], tuple(columns)), keys
             )
             values[found[:, 0]] = found[:, 1:]
         return values
 
-    def counts(self, keys: Ints, kinds: Sequence[str] = ("count",)) -> Ints:
+    def counts(self, keys: Ints, kinds: Sequence[str] = (RAW,)) -> Ints:
         """A column for each kind of count. Sorted keys are found fastest."""
         return self._rows_at(schema.grams(keys.shape[1], self.order), keys, kinds)
 
     def count(self, tokens: Sequence[str]) -> int:
         ids = self.word_ids(tokens)
         query = statements.matching_one(schema.grams(len(ids), self.order), len(ids), ("count",))
-        return sum(count for (count,) in self.connection.rows(query, **schema.arguments(ids)))
-
-    def context_sums(self, contexts: Ints, kinds: tuple[str, ...]) -> Ints:
-        """For each context: its followers, then total, once and twice for each kind of count."""
-        width = contexts.shape[1]
-        sums = self._rows_at(
-            schema.contexts(width, self.order), contexts, schema.sum_columns(kinds)
+        return sum(
+            count for (count,) in self.connection.direct.rows(query, **schema.arguments(ids))
         )
-        few = (sums[:, 0] == 0).nonzero()[0]
+
+    def context_sums(self, contexts: Ints, kinds: tuple[str, ...]) -> list[ContextSums]:
+        """For each kind of count. They are stored if the followers are many, and else summed."""
+        width = contexts.shape[1]
+        table, columns = schema.contexts(width, self.order), schema.sum_columns(kinds)
+        by_kind = from_columns(self._rows_at(table, contexts, columns))
+        few = (by_kind[0].followers == 0).nonzero()[0]
         if len(few):
             query = statements.few_followers(schema.grams(width + 1, self.order), width, kinds)
-            found = self.connection.lookup(query, contexts[few])
-            followers, *parts = _unpacked(found[:, 1:])
-            rows = few[found[:, 0]]
-            sums[rows, 0] = followers[:, 0]
-            for at, part in enumerate(parts, 1):
-                sums[rows, at::3] = part
-        return sums
+            asked, *packed = self.connection.direct.lookup(query, contexts[few]).T
+            for sums, own in zip(by_kind, packed, strict=True):
+                for column, values in zip(sums, _unpacked(own), strict=True):
+                    column[few[asked]] = values
+        return by_kind
 
-    def sums_of_one(self, context: Sequence[int], kind: str) -> tuple[int, ...]:
-        """As `context_sums`, without the cost of arrays."""
+    def sums_of_one(self, context: Sequence[int], kind: str) -> ContextSums:
+        """As `context_sums`, without the cost of a batch."""
         width, values = len(context), schema.arguments(context)
         columns = ("followers", f"{kind}_total", f"{kind}_once", f"{kind}_twice")
         stored = statements.matching_one(schema.contexts(width, self.order), width, columns)
-        if rows := self.connection.rows(stored, **values):
-            return rows[0]
-        summed = statements.few_followers_of_one(schema.grams(width + 1, self.order), width, kind)
-        return _unpacked(self.connection.rows(summed, **values)[0][0])
+        if not (rows := self.connection.direct.rows(stored, **values)):
+            grams = schema.grams(width + 1, self.order)
+            summed = statements.few_followers_of_one(grams, width, kind)
+            rows = [_unpacked(self.connection.direct.rows(summed, **values)[0][0])]
+        return ContextSums(*np.array(rows).T)
 
     def counts_after(
         self, context: Sequence[int], words: Sequence[int], kinds: tuple[str, ...]
@@ -129,30 +157,34 @@ class Snapshot:
         """Row n - 1 has each word's count after the context's last n - 1 words."""
         if len(words) == 1:  # The commonest case, without the cost of a batch.
             query = statements.counts_of_one(self.order, kinds)
-            return np.array(self.connection.rows(query, **schema.arguments([*context, *words]))).T
+            return np.array(
+                self.connection.direct.rows(query, **schema.arguments([*context, *words]))
+            ).T
         batch = np.array([(number, *context, word) for number, word in enumerate(words)])
-        rows = self.connection.feed(statements.counts_at_each_order(self.order, kinds), batch)
+        rows = self.connection.direct.feed(
+            statements.counts_at_each_order(self.order, kinds), batch
+        )
         return np.array(sorted(rows)).T[1:]
 
     def followers(self, context: Sequence[int], kind: str) -> Ints:
         """Rows of word and count."""
         n = len(context) + 1
         query = statements.matching_one(schema.grams(n, self.order), n - 1, (f"w{n}", kind))
-        return self.connection.matrix(query, **schema.arguments(context))
+        return self.connection.direct.matrix(query, **schema.arguments(context))
 
     def followers_and_suffixes(self, contexts: Ints) -> Ints:
         """Rows of context number, follower's count, and its count one order down."""
         query = statements.followers_and_suffixes(contexts.shape[1] + 1, self.order)
-        return self.connection.lookup(query, contexts)
+        return self.connection.direct.lookup(query, contexts)
 
     def pages(self, table: sa.TableClause, width: int, columns: Sequence[str]) -> Iterator[Ints]:
         """A whole table in key order: rows of `width` ids and then the columns."""
-        query, last = statements.page(table, width, tuple(columns), _PAGE), [BOS - 1] * width
-        while len(rows := self.connection.matrix(query, **schema.arguments(last))):
+        query, last = statements.page(table, width, tuple(columns), _PAGE), [_LOWEST_KEY] * width
+        while len(rows := self.connection.direct.matrix(query, **schema.arguments(last))):
             if not is_sorted(rows[:, :width]):  # Neither database promises an aggregate's order.
                 rows = rows[row_order(rows[:, :width])]
             last = rows[-1, :width].tolist()
             yield rows
 
-    def ngram_pages(self, n: int, kinds: Sequence[str] = ("count",)) -> Iterator[Ints]:
+    def ngram_pages(self, n: int, kinds: Sequence[str] = (RAW,)) -> Iterator[Ints]:
         return self.pages(schema.grams(n, self.order), n, kinds)

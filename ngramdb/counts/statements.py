@@ -6,7 +6,7 @@ from functools import cache
 import sqlalchemy as sa
 
 from ngramdb.database import schema
-from ngramdb.database.connection import Select
+from ngramdb.database.direct import Select
 from ngramdb.database.schema import Column, LookupJoin, batch, parameters, starts_with
 
 # A context with few followers has its four sums packed into one integer, lowest first:

@@ -5,11 +5,8 @@ counts and the vocabulary follow by deltas, so the work is in proportion to the 
 """
 
 import secrets
-import threading
-from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import sqlalchemy as sa
@@ -20,88 +17,62 @@ from ngramdb.common.feedback import progress
 from ngramdb.counting.ngram_counts import NgramCounts, summed
 from ngramdb.counting.running_text import count_ngrams
 from ngramdb.counts.snapshot import Snapshot
+from ngramdb.counts.statistics import ADJUSTED, KINDS, RAW, ContextSums, as_columns
+from ngramdb.counts.write_behind import WriteBehind
 from ngramdb.database import schema
 from ngramdb.database.connection import Connection
-from ngramdb.database.settings import Settings
+from ngramdb.database.database import Database, NewStore, Transaction
 from ngramdb.text.tokenizers.sentences import BOS, FIRST_WORD, UNK, check_vocabulary_size
 
-_WORTH_A_THREAD = 1 << 13
-_QUEUED_ROWS = 1 << 19
 _TABLE_BATCH = 1 << 18
-_SAVE_STATE = sa.update(schema.state).values(
-    {c: sa.bindparam(f"new_{c.name}") for c in schema.state.c}
-)
+_SAVE_STATE = sa.update(schema.state)
+
+
+@contextmanager
+def updating_counts(database: Database, new: NewStore | None = None) -> Iterator["CountUpdate"]:
+    """All of the block's changes or none."""
+    with database.write(new) as transaction:
+        update = CountUpdate(transaction)
+        try:
+            yield update
+            update.finish()
+        finally:
+            update.stop()
 
 
 class CountUpdate(Snapshot):
-    def __init__(self, connection: Connection, settings: Settings, name: str) -> None:
-        super().__init__(connection, settings, name)
-        self._writer: ThreadPoolExecutor | None = None
-        self._writes: deque[tuple[Future[None], int]] = deque()
-        self._writing = threading.Lock()
-        self._stopped = False
+    def __init__(self, transaction: Transaction) -> None:
+        super().__init__(transaction)
+        self._writes = WriteBehind(transaction.connection, transaction.any_thread)
         self._maybe_unused: list[Ints] = []
-        self._rows_written = 0
-        self.totals = self.totals  # Read now, changed in memory and saved at the end.
+        self.statistics = self.statistics  # Read now, changed in memory and saved at the end.
 
     @property
     def connection(self) -> Connection:
-        """The link, once the writes that run behind have reached it."""
-        while self._writes:
-            self._writes.popleft()[0].result()
-        return self._link
+        """The connection, once the writes that run behind have reached it."""
+        self._writes.wait()
+        return self.transaction.connection
 
-    @property
-    def was_large(self) -> bool:
-        return self._rows_written > _TABLE_BATCH
-
-    def write_behind(self, rows: int, write: Callable[[Connection], None]) -> None:
-        """A large write runs in a thread of its own, while this one counts the next batch."""
-        self._rows_written += rows
-        if rows < _WORTH_A_THREAD and not self._writes:
-            if rows:
-                write(self._link)
-            return
-        self._writer = self._writer or ThreadPoolExecutor(1)
-        self._writes.append((self._writer.submit(self._unless_stopped, write), rows))
-        while len(self._writes) > 2 and sum(own for _, own in self._writes) > _QUEUED_ROWS:
-            self._writes.popleft()[0].result()
-
-    def _unless_stopped(self, write: Callable[[Connection], None]) -> None:
-        # After a rollback, or a full disk, a further statement would commit by itself.
-        with self._writing:
-            if not self._stopped:
-                try:
-                    write(self._link)
-                except BaseException:
-                    self._stopped = True
-                    raise
+    def write_behind(self, rows: int, write: Callable[[Connection], object]) -> None:
+        self._writes.submit(rows, write)
 
     def stop(self) -> None:
-        """Make sure that nothing more is written, whenever and however often Ctrl-C comes."""
-        self._stopped = True
-        while self._writer:
-            # Shutting down does not wait for a thread whose start was interrupted; the lock does.
-            with suppress(KeyboardInterrupt):
-                self._writer.shutdown(cancel_futures=True)
-                with self._writing:
-                    self._writer = None
+        self._writes.stop()
 
     def finish(self) -> None:
         if self._maybe_unused:
             ids = np.unique(np.concatenate(self._maybe_unused))[:, None]
             ids = ids[ids[:, 0] >= FIRST_WORD]
-            self.connection.delete(schema.words, ids[self.counts(ids)[:, 0] == 0])
-        labels = np.indices((self.order, 2)).reshape(2, -1).T + np.array([1, 0])
-        self.connection.upsert(
-            schema.totals, 2, np.hstack([labels, self.totals.reshape(len(labels), -1)])
-        )
-        self.connection.rows(
-            _SAVE_STATE,
-            new_revision=secrets.randbits(62),
-            new_cut_off=int(self.cut_off),
-            new_unscrubbed=int(self.unscrubbed),
-        )
+            self.connection.direct.delete(schema.words, ids[self.counts(ids)[:, 0] == 0])
+        rows = [[n, KINDS.index(kind), *own.as_row()] for (n, kind), own in self.statistics.items()]
+        self.connection.direct.upsert(schema.totals, 2, np.array(rows))
+        state = {
+            "revision": secrets.randbits(62),
+            "cut_off": int(self.cut_off),
+            "unscrubbed": int(self.unscrubbed),
+        }
+        self.connection.execute(_SAVE_STATE, state)
+        self.transaction.is_large = self._writes.rows > _TABLE_BATCH
 
     def intern(self, words: Sequence[str], frequencies: Ints) -> Ints:
         """The store's id for each word that occurs, adding the new ones.
@@ -121,15 +92,17 @@ class CountUpdate(Snapshot):
             ] = UNK
         new = found == NOT_FOUND
         found[new] = np.arange(last + 1, last + 1 + new.sum())
-        check_vocabulary_size(int(self.totals[0, 0, 0] + new.sum()))
+        check_vocabulary_size(self.distinct(1) + int(new.sum()))
         rows = np.column_stack([found[new].astype(object), texts[new]])
-        self.write_behind(len(rows), lambda connection: connection.append(schema.words, rows))
+        self.write_behind(
+            len(rows), lambda connection: connection.direct.append(schema.words, rows)
+        )
         ids = np.minimum(np.arange(len(words), dtype=np.int32), UNK)
         ids[used] = found
         return ids
 
     def save_specs(self, specs: dict[str, str]) -> None:
-        self.connection.upsert(
+        self.connection.direct.upsert(
             schema.tuned, 1, np.array(list(specs.items()), object).reshape(-1, 2)
         )
 
@@ -138,7 +111,7 @@ class CountUpdate(Snapshot):
 
     def apply_text(self, padded: Ints, sign: int) -> None:
         """Add or subtract framed sentences, which are followed by `order` ids of padding."""
-        was_empty = not self.totals.any()
+        was_empty = not self.distinct(1)
         orders = range(2, self.order + 1) if was_empty and len(padded) > _TABLE_BATCH else []
         unkeyed = [n for n in orders if self.connection.suspend_keys(schema.grams(n, self.order))]
 
@@ -168,14 +141,15 @@ class CountUpdate(Snapshot):
         kinds = schema.count_columns(n, self.order)
         starts = run_starts(keys[:, :-1])
         contexts = keys[starts, :-1]
-        sums = np.zeros((len(starts), 1 + 3 * len(kinds)), np.int64)
+        # A row for each kind of count.
         new = np.array([counts, adjusted][: len(kinds)], np.int64)
         old = None
+        sums = [ContextSums(*np.zeros((4, len(starts)), np.int64))] * len(kinds)
         if not was_empty:
             asked: Bools | slice = slice(None)
             if n > 1:
                 sums = self.context_sums(contexts, kinds)
-                asked = np.repeat(sums[:, 0] > 0, run_lengths(starts, len(keys)))
+                asked = np.repeat(sums[0].followers > 0, run_lengths(starts, len(keys)))
             old = np.zeros_like(new)
             old[:, asked] = self.counts(keys[asked], kinds).T
             new += old
@@ -188,14 +162,19 @@ class CountUpdate(Snapshot):
         was_present = np.zeros(len(keys), bool) if old is None else old[0] > 0
         self._save(schema.grams(n, self.order), keys, new.T, was_present, present)
 
-        had_many = sums[:, 0] >= schema.MANY_FOLLOWERS
+        had_many = sums[0].followers >= schema.MANY_FOLLOWERS
         for values, sign in [(new, 1)] if old is None else [(new, 1), (old, -1)]:
-            # <s> is never predicted, so it enters no total.
-            self._tally(n, values[:, keys[:, 0] != BOS] if n == 1 else values, sign)
-            sums += sign * _sums(values, starts)
+            predicted = values[:, keys[:, 0] != BOS] if n == 1 else values
+            self.statistics[n, RAW].tally(predicted[0], sign)
+            self.statistics[n, ADJUSTED].tally(predicted[-1], sign)
+            sums = [
+                own.plus(ContextSums.of(row, starts), sign)
+                for own, row in zip(sums, values, strict=True)
+            ]
         if n > 1:
-            has_many = sums[:, 0] >= schema.MANY_FOLLOWERS
-            self._save(schema.contexts(n - 1, self.order), contexts, sums, had_many, has_many)
+            has_many = sums[0].followers >= schema.MANY_FOLLOWERS
+            table = schema.contexts(n - 1, self.order)
+            self._save(table, contexts, as_columns(sums), had_many, has_many)
         elif not present.all():
             self.drop_if_unused(keys[~present, 0])
         changed: Bools = present != was_present
@@ -207,26 +186,10 @@ class CountUpdate(Snapshot):
         """Write the rows that exist after the change, and delete those that only did before."""
         rows = np.hstack([keys, values] if after.all() else [keys[after], values[after]])
         if not before.any():
-            self.write_behind(len(rows), lambda connection: connection.append(table, rows))
+            self.write_behind(len(rows), lambda connection: connection.direct.append(table, rows))
             return
         gone = keys[before & ~after]
         self.write_behind(
-            len(rows), lambda connection: connection.upsert(table, keys.shape[1], rows)
+            len(rows), lambda connection: connection.direct.upsert(table, keys.shape[1], rows)
         )
-        self.write_behind(len(gone), lambda connection: connection.delete(table, gone))
-
-    def _tally(self, n: int, values: Ints, sign: int) -> None:
-        most = schema.COUNTS_OF_COUNTS
-        for kind, counts in enumerate((values[0], values[-1])):
-            tally = np.bincount(np.minimum(counts, most + 1), minlength=most + 1)[: most + 1]
-            self.totals[n - 1, kind, 0] += sign * (len(counts) - tally[0])
-            self.totals[n - 1, kind, 1] += sign * counts.sum()
-            self.totals[n - 1, kind, 2:] += sign * tally[1:]
-
-
-def _sums(values: Ints, starts: Ints) -> Ints:
-    """What these rows give to their contexts, in the columns of `Snapshot.context_sums`."""
-    terms = np.empty((1 + 3 * len(values), values.shape[1]), np.int64)
-    terms[0] = values[0] > 0
-    terms[1::3], terms[2::3], terms[3::3] = values, values == 1, values == 2
-    return np.add.reduceat(terms, starts, axis=1).T
+        self.write_behind(len(gone), lambda connection: connection.direct.delete(table, gone))

@@ -1,120 +1,75 @@
-"""What ngramdb asks of a database. `sqlite.py` and `postgres.py` each answer it.
-
-Statements are built with SQLAlchemy Core and compiled once. They then run on the cursor of the
-connection that SQLAlchemy manages, many rows at a time.
-"""
+"""What ngramdb asks of one connection. `sqlite/` and `postgres/` each answer it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, lru_cache
-from typing import Any, ClassVar, cast
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from typing import Any
 
-import numpy as np
 import sqlalchemy as sa
-from numpy.typing import NDArray
 
-from ngramdb.common.arrays import Ints
+from ngramdb.common.errors import StoreError
 from ngramdb.database import schema
+from ngramdb.database.direct import DirectCursor
 
-Statement = sa.ClauseElement
-Select = sa.Select[*tuple[Any, ...]]
-Row = tuple[Any, ...]
+Query = str | sa.Executable
 Parameters = Mapping[str, object] | Sequence[object]
+Result = sa.CursorResult[*tuple[Any, ...]]
 
 
 class Connection(ABC):
-    """One connection, used by one thread at a time."""
+    """A connection from SQLAlchemy's pool, used by one thread at a time.
 
-    dialect: ClassVar[sa.Dialect]
+    The driver is in autocommit, as each dialect needs a BEGIN of its own.
+    """
 
-    def __init__(self, engine: sa.Engine) -> None:
-        self.connection = engine.connect()
-        # The driver is in autocommit and `begin` issues BEGIN itself. This tells Alembic that
-        # the transaction is not its to commit.
-        self.connection.begin()
-        self.driver: Any = cast(Any, self.connection.connection.driver_connection)
-        self.cursor = self.driver.cursor()
-        self.busy = False
+    direct: DirectCursor
 
-    def close(self) -> None:
-        self.cursor.close()
-        self.connection.invalidate()
-        self.connection.close()
+    def __init__(self, sqlalchemy: sa.Connection) -> None:
+        self.sqlalchemy = sqlalchemy
+        self.driver: Any = sqlalchemy.connection.dbapi_connection
+        self._in_transaction = False
 
-    def rows(self, statement: Statement, /, **values: object) -> list[Row]:
-        text, constants = _compiled(type(self), statement)
-        cursor = self.cursor.execute(text, constants | values if constants else values)
-        return cursor.fetchall() if cursor.description else []
+    def execute(self, statement: sa.Executable, parameters: Any = None) -> Result:
+        return self.sqlalchemy.execute(statement, parameters)
 
-    def each(self, statement: Statement, values: Sequence[Mapping[str, object]]) -> None:
-        if values:
-            self.cursor.executemany(_compiled(type(self), statement)[0], values)
+    @contextmanager
+    def transaction(self, write: bool) -> Iterator[None]:
+        """Writers come here within their `turn`."""
+        if self._in_transaction:  # Only a store in memory lends one connection twice.
+            if write:
+                raise StoreError(
+                    "a store in memory cannot change while it is read; finish reading first"
+                )
+            yield
+            return
+        self._in_transaction = True
+        try:
+            self.begin(write)
+            yield
+            self.commit()
+        except BaseException:
+            with suppress(Exception):  # A lost connection has been rolled back by the server.
+                self.driver.rollback()
+            raise
+        finally:
+            self._in_transaction = False
 
-    def matrix(self, select: Select, /, **values: object) -> Ints:
-        """The rows of a select of integers, fetched as one value a column."""
-        return self._ungather(self.rows(_gathered(type(self), select), **values))
-
-    def lookup(self, select: Select, keys: Ints) -> Ints:
-        """As `matrix`, for a select from `batch`: each key's row number, then the key."""
-        batch = np.empty((len(keys), keys.shape[1] + 1), np.int64)
-        batch[:, 0] = np.arange(len(keys))
-        batch[:, 1:] = keys
-        return self._ungather(self.feed(_gathered(type(self), select), batch))
-
-    def upsert(self, table: sa.TableClause, key_width: int, rows: NDArray[Any]) -> None:
-        self.feed(_upsert(type(self), table, key_width), rows)
-
-    def delete(self, table: sa.TableClause, keys: NDArray[Any]) -> None:
-        self.feed(self.delete_statement(table, keys.shape[1]), keys)
+    def turn(self) -> AbstractContextManager[None]:
+        """A writer's place in the queue, where `begin` does not take it."""
+        return nullcontext()
 
     def commit(self) -> None:
-        self.cursor.execute("COMMIT")
+        self.direct.run("COMMIT")
 
-    def rollback(self) -> None:
-        self.driver.rollback()
+    def close(self) -> None:
+        """Give it back to the pool."""
+        self.sqlalchemy.close()
 
-    def is_current(self) -> bool:
-        """False if the link must be replaced before it is used again."""
-        return True
-
-    @abstractmethod
-    def begin(self, write: bool) -> None:
-        """Start a transaction. A writer waits for its turn, and says so."""
-
-    @abstractmethod
-    def after_write(self, loaded: bool) -> None:
-        """Housekeeping once a write is committed. `loaded` marks a large one."""
-
-    @abstractmethod
-    def holds_store(self) -> bool:
-        """False if there is room for a store here; an error if something else is in the way."""
-
-    @abstractmethod
-    def prepare(self) -> None:
-        """Make the place in which the migrations create their tables."""
-
-    @abstractmethod
-    def feed(self, statement: Statement, batch: NDArray[Any]) -> list[Row]:
-        """Run a statement over `schema.batch`, perhaps in several parts."""
-
-    @abstractmethod
-    def append(self, table: sa.TableClause, rows: NDArray[Any]) -> None:
-        """Insert rows that are known to be new."""
-
-    @abstractmethod
-    def user_query(self, query: str, parameters: Parameters) -> Iterator[Row]:
-        """Yield the column names, then the rows, of a query that may only read."""
-
-    @abstractmethod
-    def scrub(self) -> None:
-        """Remove what deleted rows have left behind, as far as the database allows."""
-
-    @abstractmethod
-    def size(self) -> int:
-        """The store's bytes on disk."""
+    def let_writers_pass(self) -> None:  # noqa: B027
+        """Before a read that stays open while the caller's code runs, as that code may write."""
 
     def suspend_keys(self, table: sa.TableClause) -> bool:
-        """Before a large load into an empty table; true if `restore_keys` must follow it."""
+        """Before a large load into a new store; true if `restore_keys` must follow it."""
         return False
 
     def restore_keys(self, table: sa.TableClause, key_width: int) -> None:
@@ -124,80 +79,49 @@ class Connection(ABC):
         """What the database's own check of its files finds."""
         return []
 
-    @staticmethod
     @abstractmethod
-    def insert(table: sa.TableClause) -> Any:
-        """The dialect's INSERT, which has ON CONFLICT."""
+    def make_ready(self) -> bool:
+        """Called on each loan. False if the pool must replace this connection."""
 
-    @staticmethod
     @abstractmethod
-    def delete_statement(table: sa.TableClause, key_width: int) -> Statement:
-        """Deletes the rows whose keys are in `schema.batch`."""
+    def begin(self, write: bool) -> None: ...
 
-    @staticmethod
     @abstractmethod
-    def gather(column: schema.Column) -> schema.Column:
-        """An aggregate that packs a column of integers into one value."""
+    def after_write(self, large: bool) -> None:
+        """Housekeeping once a write is committed."""
 
-    @staticmethod
     @abstractmethod
-    def unpack(parts: Sequence[Any]) -> Ints:
-        """The integers in several values of `gather`."""
+    def holds_store(self) -> bool:
+        """False if there is room for a store here; an error if something else is in the way."""
+
+    @abstractmethod
+    def prepare_new_store(self) -> None:
+        """Make the place in which the migrations create their tables."""
+
+    @abstractmethod
+    def names(self) -> set[str]:
+        """Of the tables and views."""
+
+    @abstractmethod
+    def user_query(self, query: Query, parameters: Parameters) -> AbstractContextManager[Result]:
+        """The streamed result of a query that may only read."""
+
+    @abstractmethod
+    def scrub(self) -> None:
+        """Remove what deleted rows have left behind, as far as the database allows."""
+
+    @abstractmethod
+    def size(self) -> int:
+        """The store's bytes on disk."""
 
     @staticmethod
     @abstractmethod
     def matches(column: schema.Column, literals: Sequence[str]) -> schema.Column:
         """True for a text made of these literals, with anything between them."""
 
-    def _ungather(self, rows: list[Row]) -> Ints:
-        filled = [row for row in rows if row[0] is not None]
-        if not filled:
-            return np.empty((0, len(rows[0])), np.int64)
-        by_column = [part for column in zip(*filled, strict=True) for part in column]
-        return self.unpack(by_column).reshape(len(rows[0]), -1).T
-
-
-class Backend(ABC):
-    """Where a store lives."""
-
-    name: str  # For messages; never holds a password.
-    address: str  # Opens the same store from another process.
-    in_memory = False
-
-    @abstractmethod
-    def may_exist(self) -> bool: ...
-
-    @abstractmethod
-    def connect(self, create: bool) -> Connection: ...
-
-    @abstractmethod
-    def explain(self, error: BaseException) -> BaseException | None:
-        """A driver's error in the user's terms; None for any other error."""
-
-    def release(self) -> None:  # noqa: B027
-        """Called once, when the store is closed."""
-
-
-@lru_cache(maxsize=2048)
-def _compiled(kind: type[Connection], statement: Statement) -> tuple[str, dict[str, object]]:
-    compiled: Any = statement.compile(dialect=kind.dialect)
-    return str(compiled), {name: own for name, own in compiled.params.items() if own is not None}
-
-
-@cache
-def literal_sql(kind: type[Connection], statement: Statement) -> str:
-    return str(statement.compile(dialect=kind.dialect, compile_kwargs={"literal_binds": True}))
-
-
-@cache
-def _gathered(kind: type[Connection], select: Select) -> Select:
-    return sa.select(*map(kind.gather, select.subquery("found").c))
-
-
-@cache
-def _upsert(kind: type[Connection], table: sa.TableClause, key_width: int) -> Any:
-    # Without a WHERE, SQLite would read ON CONFLICT as the condition of a join.
-    rows = sa.select(schema.batch(len(table.c))).where(sa.true())
-    insert, names = kind.insert(table).from_select(list(table.c), rows), table.c.keys()
-    changes = {name: insert.excluded[name] for name in names[key_width:]}
-    return insert.on_conflict_do_update(index_elements=names[:key_width], set_=changes)
+    def _run_query(self, query: Query, parameters: Parameters) -> Result:
+        values: Any = dict(parameters) if isinstance(parameters, Mapping) else tuple(parameters)
+        options = {"stream_results": True, "no_parameters": isinstance(query, str) and not values}
+        if isinstance(query, str):
+            return self.sqlalchemy.exec_driver_sql(query, values or None, options)
+        return self.sqlalchemy.execute(query, values or None, execution_options=options)

@@ -1,33 +1,53 @@
 """A store's life: opening, creating and upgrading it, and the transactions on it."""
 
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+import weakref
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
-from ngramdb.common.errors import MissingStoreError, StoreError
+from ngramdb.common.errors import MissingStoreError, ReadOnlyError
 from ngramdb.common.feedback import log
-from ngramdb.counts.snapshot import Snapshot
-from ngramdb.counts.update import CountUpdate
 from ngramdb.database import migrate, schema
-from ngramdb.database.connection import Connection, Parameters, Row
-from ngramdb.database.location import Location, Pool, backend_at
-from ngramdb.database.settings import RequestedSettings, Settings
+from ngramdb.database.backend import Backend
+from ngramdb.database.connection import Connection, Parameters, Query
+from ngramdb.database.direct import Row
+from ngramdb.database.location import Location, backend_at
+from ngramdb.database.settings import RequestedSettings, Settings, insert_settings, read_settings
+from ngramdb.database.streaming import stream_rows
 from ngramdb.text.tokenizers.base import MARKERS
-from ngramdb.text.tokenizers.choice import restore_tokenizer
 
-_VERSION = sa.select(schema.version)
-_SETTINGS = sa.select(schema.settings)
+
+class NewStore(NamedTuple):
+    """How to create a store, should there be none."""
+
+    settings: Settings
+    allowed_words: Sequence[str] = ()
+    as_private_as: Backend | None = None
+
+
+class Transaction:
+    def __init__(
+        self, database: "Database", connection: Connection, settings: Settings, is_new: bool = False
+    ) -> None:
+        self.connection = connection
+        self.settings = settings
+        self.name = database.name
+        self.format = database.format
+        self.any_thread = database.backend.any_thread
+        self.is_new = is_new  # Whether this transaction creates the store.
+        self.is_large = False  # Set by a writer, for the housekeeping that follows.
 
 
 class Database:
     def __init__(self, location: Location, requested: RequestedSettings | None = None) -> None:
         self.requested = requested or RequestedSettings()
-        self.pool = Pool(backend_at(location))
-        self.backend = self.pool.backend
+        self.backend = backend_at(location)
         self.name = self.backend.name
+        self.format = migrate.HEAD  # Older only where the store may not be written to.
+        self.close = weakref.finalize(self, self.backend.close)
         self._settings: Settings | None = None
         try:
             self.stored_settings()
@@ -35,17 +55,14 @@ class Database:
             self.close()
             raise
 
-    def close(self) -> None:
-        self.pool.close()
-
     def __reduce__(self) -> tuple[Any, ...]:
-        if not (self.backend.in_memory and self._settings):
+        if not (self.backend.in_memory and self.stored_settings()):
             return Database, (self.backend.address, self.requested)
-        with self.pool.borrow() as connection:
+        with self.backend.borrow() as connection:
             return Database, (None, self.requested), connection.driver.serialize()
 
     def __setstate__(self, image: bytes) -> None:
-        with self.pool.borrow() as connection:
+        with self.backend.borrow() as connection:
             connection.driver.deserialize(image)
 
     def stored_settings(self) -> Settings | None:
@@ -68,118 +85,100 @@ class Database:
         )
 
     def _open(self) -> Settings | None:
-        with self.pool.borrow() as connection:
-            with _transaction(connection, write=False):
-                if not connection.holds_store():
-                    return None
-                revision = connection.rows(_VERSION)[0][0]
-            if revision != migrate.HEAD:
-                migrate.require_known(revision, self.name)
-                with _transaction(connection, write=True):
-                    migrate.upgrade(connection.connection)
-                log.warning("upgraded %s from format %s to %s", self.name, revision, migrate.HEAD)
-            with _transaction(connection, write=False):
-                order, counts_only, closed_vocabulary, *tokenizer = connection.rows(_SETTINGS)[0]
-        settings = Settings(
-            order, restore_tokenizer(*tokenizer), bool(counts_only), bool(closed_vocabulary)
-        )
+        with self.backend.borrow() as connection, connection.transaction(write=False):
+            if not connection.holds_store():
+                return None
+            self.format = migrate.format_of(connection, self.name)
+        if self.format != migrate.HEAD:
+            with suppress(ReadOnlyError):  # An older format can still be read.
+                self._upgrade()
+        with self.backend.borrow() as connection, connection.transaction(write=False):
+            settings = read_settings(connection, self.name)
         self.requested.check(settings, self.name)
         return settings
 
+    def _upgrade(self) -> None:
+        with (
+            self.backend.borrow() as connection,
+            connection.turn(),
+            connection.transaction(write=True),
+        ):
+            # Another process may have done it while this one waited.
+            if (found := migrate.format_of(connection, self.name)) != migrate.HEAD:
+                migrate.upgrade(connection.sqlalchemy)
+        if found != migrate.HEAD:
+            log.warning("upgraded %s from format %s to %s", self.name, found, migrate.HEAD)
+        self.format = migrate.HEAD
+
     @contextmanager
-    def read(self) -> Iterator[Snapshot]:
-        """One committed state, however long the block takes."""
+    def read(self, lasting: bool = False) -> Iterator[Transaction]:
+        """One committed state. It is `lasting` if the caller's own code runs within it."""
         settings = self.settings
         if self._settings is None:  # In memory and unwritten, which reads as empty.
-            with _blank(settings) as snapshot:
-                yield snapshot
+            with closing(_empty_store(settings)) as empty, empty.read() as transaction:
+                yield transaction
             return
-        with self.pool.borrow() as connection, _transaction(connection, write=False):
-            yield Snapshot(connection, settings, self.name)
+        with self.backend.borrow() as connection:
+            if lasting:
+                connection.let_writers_pass()
+            with connection.transaction(write=False):
+                yield Transaction(self, connection, settings)
 
     @contextmanager
-    def write(self, new: Settings | None = None) -> Iterator[CountUpdate]:
-        """All of the block's changes or none. With `new`, a missing store is created so."""
-        if self.stored_settings() is None and (new or self.backend.in_memory):
-            self.create(new or self.settings)
-        settings = self.settings
-        if new:  # Another process may have created it first.
-            RequestedSettings.exactly(new).check(settings, self.name)
-        with self.pool.borrow() as connection:
-            with _transaction(connection, write=True):
-                update = CountUpdate(connection, settings, self.name)
-                try:
-                    yield update
-                    update.finish()
-                finally:
-                    update.stop()
+    def write(self, new: NewStore | None = None) -> Iterator[Transaction]:
+        """All of the block's changes or none. A new store appears together with them."""
+        with ExitStack() as stack:
+            backend = self.backend
+            if self.stored_settings() is None:
+                new = new or NewStore(self.require_store())
+                backend = stack.enter_context(backend.for_new_store(new.as_private_as))
+            elif self.format != migrate.HEAD:
+                self._upgrade()
+            connection = stack.enter_context(backend.borrow())
+            stack.enter_context(connection.turn())
+            with connection.transaction(write=True):
+                transaction = self._start_writing(connection, new)
+                yield transaction
             try:
-                connection.after_write(update.was_large)
+                connection.after_write(transaction.is_large)
             except Exception as error:  # The write is safe, so this must not look like a failure.
-                log.warning(
-                    "saved, but could not tidy up: %s", self.backend.explain(error) or error
-                )
+                log.warning("saved, but could not tidy up: %s", backend.explain(error) or error)
 
-    def create(self, settings: Settings, allowed_words: Iterable[str] = ()) -> None:
-        """Create the store, empty, unless another writer just has."""
-        with self.pool.borrow(create=True) as connection, _transaction(connection, write=True):
-            if connection.holds_store():
-                return
-            connection.prepare()
-            migrate.upgrade(connection.connection, settings.order)
-            tokenizer = settings.tokenizer
-            row = (
-                *(settings.order, int(settings.counts_only), int(settings.closed_vocabulary)),
-                *(tokenizer.name, int(tokenizer.lowercase), tokenizer.definition),
-            )
-            connection.append(schema.settings, np.array([row], object))
-            connection.append(schema.state, np.zeros((1, len(schema.state.c)), object))
-            connection.append(schema.words, np.array(list(enumerate(MARKERS)), object))
-            if listed := list(enumerate(sorted(set(allowed_words)))):
-                connection.append(schema.allowed_words, np.array(listed, object))
+    def _start_writing(self, connection: Connection, new: NewStore | None) -> Transaction:
+        if new and self._settings is None and not connection.holds_store():
+            _create(connection, new)
+            return Transaction(self, connection, new.settings, is_new=True)
+        settings = self._settings or read_settings(connection, self.name)
+        if new:  # Another process may have created it first.
+            RequestedSettings.exactly(new.settings).check(settings, self.name)
+        return Transaction(self, connection, settings)
 
-    def query(self, query: str, parameters: Parameters) -> Generator[Row, None, None]:
+    def scrub(self) -> None:
+        """Remove every trace of deleted rows, as far as the database allows."""
+        with self.backend.borrow() as connection:
+            connection.scrub()
+
+    def query(self, query: Query, parameters: Parameters) -> Generator[Row, None, None]:
         """The column names and then the rows of a user's query."""
-        self.require_store()
-        if not self.backend.in_memory:
-            with self.pool.borrow() as connection:
-                yield from connection.user_query(query, parameters)
-            return
-        # The one connection cannot stay lent while a caller takes its time over the rows.
-        with self.read() as snapshot:
-            rows = list(snapshot.connection.user_query(query, parameters))
-        yield from rows
+        settings = self.settings
+        with ExitStack() as stack:
+            database = self
+            if self._settings is None:
+                database = stack.enter_context(closing(_empty_store(settings)))
+            yield from stream_rows(database.backend, query, parameters)
 
 
-@contextmanager
-def _blank(settings: Settings) -> Iterator[Snapshot]:
+def _create(connection: Connection, new: NewStore) -> None:
+    connection.prepare_new_store()
+    migrate.upgrade(connection.sqlalchemy, new.settings.order)
+    insert_settings(connection, new.settings)
+    connection.execute(sa.insert(schema.state), dict.fromkeys(schema.state.c.keys(), 0))
+    connection.direct.append(schema.words, np.array(list(enumerate(MARKERS)), object))
+    if listed := list(enumerate(sorted(set(new.allowed_words)))):
+        connection.direct.append(schema.allowed_words, np.array(listed, object))
+
+
+def _empty_store(settings: Settings) -> Database:
     database = Database(None)
-    database.create(settings)
-    database.stored_settings()
-    try:
-        with database.read() as snapshot:
-            yield snapshot
-    finally:
-        database.close()
-
-
-@contextmanager
-def _transaction(connection: Connection, write: bool) -> Iterator[None]:
-    if connection.busy:  # Only a store in memory lends one link twice.
-        if write:
-            raise StoreError(
-                "a store in memory cannot change while it is read; finish reading first"
-            )
-        yield
-        return
-    connection.busy = True
-    try:
-        connection.begin(write)
-        yield
-        connection.commit()
-    except BaseException:
-        with suppress(Exception):  # A lost connection has been rolled back by the server.
-            connection.rollback()
-        raise
-    finally:
-        connection.busy = False
+    with database.write(NewStore(settings)):
+        return database

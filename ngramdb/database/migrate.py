@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING
 import sqlalchemy as sa
 
 from ngramdb.common.errors import StoreError
+from ngramdb.database import schema
+from ngramdb.database.connection import Connection
 
 if TYPE_CHECKING:
     from alembic.config import Config
 
-HEAD = "0001"
+FIRST, HEAD = "0001", "0002"
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the migrations inside the package; a checkout has them beside it.
@@ -28,7 +30,17 @@ def _configuration() -> "Config":
     return config
 
 
-def require_known(revision: str, store: str) -> None:
+def format_of(connection: Connection, store: str) -> str:
+    """A store's revision, which must be one that this version knows."""
+    revisions: list[str] = list(connection.execute(sa.select(schema.version)).scalars())
+    if len(revisions) != 1:
+        raise StoreError(f"{store} is damaged: its format is not recorded; restore a backup")
+    if revisions[0] != HEAD:
+        _require_known(revisions[0], store)
+    return revisions[0]
+
+
+def _require_known(revision: str, store: str) -> None:
     from alembic.script import ScriptDirectory
 
     scripts = ScriptDirectory.from_config(_configuration()).walk_revisions()
@@ -45,5 +57,7 @@ def upgrade(connection: sa.Connection, order: int | None = None) -> None:
 
     config = _configuration()
     config.attributes.update(connection=connection, order=order)
+    if not connection.in_transaction():  # This tells Alembic that it is not the one to commit.
+        connection.begin()
     with _alembic_in_use:
         command.upgrade(config, "head")

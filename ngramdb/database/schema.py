@@ -43,7 +43,8 @@ sources = sa.Table(
     *map(sa.Column, ("id", "name", "kind", "added_at")),
     sa.Column("kept", key="has_content"),
     *map(sa.Column, ("sentences", "tokens", "cut_off", "size", "digest", "packed_digest")),
-    sa.Column("reading"),
+    *map(sa.Column, ("reading", "uid", "path", "head")),
+    *map(sa.Column, ("inode", "modified", "changed", "seen", "part_of")),
 )
 chunks = _table("_chunks", ["id", "source", "n", "data"])
 sentences = _table("_sentences", ["hash", "chunk"])
@@ -67,6 +68,12 @@ def sum_columns(kinds: Sequence[str]) -> list[str]:
 def contexts(n: int, order: int) -> sa.TableClause:
     """Contexts of n words, with sums over their followers in `grams(n + 1)`."""
     return _table(f"_contexts_{n}", [*_ids(n), *sum_columns(count_columns(n + 1, order))])
+
+
+def all_tables(order: int) -> list[sa.TableClause]:
+    fixed = [version, settings, state, tuned, totals, words, allowed_words, sources, chunks]
+    counts = [grams(n, order) for n in range(1, order + 1)]
+    return [*fixed, sentences, *counts, *(contexts(n, order) for n in range(1, order))]
 
 
 @cache

@@ -2,10 +2,14 @@
 
 from dataclasses import dataclass, replace
 
-from ngramdb.common.errors import UsageError, require_whole_number
+import sqlalchemy as sa
+
+from ngramdb.common.errors import StoreError, UsageError, require_whole_number
+from ngramdb.database import schema
+from ngramdb.database.connection import Connection
 from ngramdb.database.schema import MAX_ORDER
 from ngramdb.text.tokenizers.base import Tokenizer
-from ngramdb.text.tokenizers.choice import suited_tokenizer
+from ngramdb.text.tokenizers.choice import restore_tokenizer, suited_tokenizer
 
 DEFAULT_ORDER = 3
 
@@ -16,6 +20,29 @@ class Settings:
     tokenizer: Tokenizer
     counts_only: bool = False
     closed_vocabulary: bool = False  # Words outside a fixed list count as <unk>.
+
+
+def read_settings(connection: Connection, store: str) -> Settings:
+    try:
+        row = connection.execute(sa.select(schema.settings)).one()
+        require_whole_number("the order", row.max_order, 1, MAX_ORDER)
+        tokenizer = restore_tokenizer(row.tokenizer, row.lowercase, row.definition)
+    except (sa.exc.NoResultFound, sa.exc.MultipleResultsFound, KeyError, UsageError):
+        raise StoreError(f"{store} is damaged: its settings are lost; restore a backup") from None
+    return Settings(row.max_order, tokenizer, bool(row.counts_only), bool(row.closed))
+
+
+def insert_settings(connection: Connection, settings: Settings) -> None:
+    connection.execute(
+        sa.insert(schema.settings).values(
+            max_order=settings.order,
+            counts_only=int(settings.counts_only),
+            closed=int(settings.closed_vocabulary),
+            tokenizer=settings.tokenizer.name,
+            lowercase=int(settings.tokenizer.lowercase),
+            definition=settings.tokenizer.definition,
+        )
+    )
 
 
 @dataclass(frozen=True)

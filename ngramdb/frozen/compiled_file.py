@@ -9,17 +9,18 @@ import json
 import mmap
 import os
 import struct
-import zlib
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any, BinaryIO
 
 import numpy as np
+from zlib_ng import zlib_ng
 
 from ngramdb.common.errors import InputError
+from ngramdb.common.threads import threaded_map, usable_cores
 from ngramdb.frozen.hashed import HashedModel, ngram_tables, spelled, word_table
 from ngramdb.frozen.layout import BUCKET, capacity_for
-from ngramdb.frozen.trie import Header, Trie
+from ngramdb.frozen.trie import Header, Trie, slices
 from ngramdb.text.tokenizers.choice import restore_tokenizer
 from ngramdb.text.tokenizers.sentences import FIRST_WORD
 
@@ -28,8 +29,7 @@ FORMAT = 1
 _PREAMBLE = struct.Struct("<8sII")
 _CHECKSUM = struct.Struct("<I")
 _ALIGNMENT = 64
-# A larger file opens without being read; `verify` reads it on request.
-_ALWAYS_VERIFIED = 1 << 25
+_CHECKSUM_PART = 1 << 24
 
 
 def write_compiled(trie: Trie, stream: BinaryIO) -> None:
@@ -50,7 +50,7 @@ def write_compiled(trie: Trie, stream: BinaryIO) -> None:
     checksum = 0
     for array in chain([np.frombuffer(opening, np.uint8), spelling, words], ngram_tables(trie)):
         for data in (array.data, bytes(-array.nbytes % _ALIGNMENT)):
-            checksum = zlib.crc32(data, checksum)
+            checksum = zlib_ng.crc32(data, checksum)
             stream.write(data)
         del array, data
     stream.write(_CHECKSUM.pack(checksum))
@@ -61,7 +61,7 @@ def is_compiled(path: str) -> bool:
         return file.read(len(MAGIC)) == MAGIC
 
 
-def read_compiled(path: str, verify: bool = False) -> HashedModel:
+def read_compiled(path: str) -> HashedModel:
     def damaged(place: int, cause: str) -> InputError:
         return InputError(f"{path}, byte {place:,}: {cause}; compile the model again")
 
@@ -84,14 +84,23 @@ def read_compiled(path: str, verify: bool = False) -> HashedModel:
     if size != (expected := end + _CHECKSUM.size):
         state = "is cut off" if size < expected else "goes on past its end"
         raise damaged(min(size, expected), f"the file {state}; it should have {expected:,} bytes")
-    if verify or size <= _ALWAYS_VERIFIED:  # noqa: SIM102
-        if zlib.crc32(memoryview(data)[:end]) != _CHECKSUM.unpack_from(data, end)[0]:
-            raise damaged(end, "the checksum does not match what comes before it")
+    if _checksum(memoryview(data)[:end]) != _CHECKSUM.unpack_from(data, end)[0]:
+        raise damaged(end, "the checksum does not match what comes before it")
     spelling, *rest = (
         np.frombuffer(data, np.uint8, *span) for span in zip(lengths, starts, strict=True)
     )
     words, *orders = (array.view("<i8").reshape(-1, 2) for array in rest)
     return HashedModel(header, sizes, spelling, words, orders)
+
+
+def _checksum(data: memoryview) -> int:
+    """zlib-ng's CRC-32 runs at the speed of memory, and parts of it can be joined."""
+    parts = [data[part] for part in slices(len(data), _CHECKSUM_PART)]
+    checksums = threaded_map(zlib_ng.crc32, parts, usable_cores())
+    whole = 0
+    for part, checksum in zip(parts, checksums, strict=True):
+        whole = zlib_ng.crc32_combine(whole, checksum, len(part))
+    return whole
 
 
 def _parsed(fields: dict[str, Any]) -> tuple[Header, list[int], list[int]]:

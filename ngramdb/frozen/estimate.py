@@ -1,6 +1,14 @@
 """From a store's counts to a trie, through the same smoother that the live model uses.
 
-Each order is read once in key order, a page of whole contexts at a time.
+In: the count tables, each read once in key order, a page of whole contexts at a time.
+Out: a layer of the trie for each order, lowest first, as each needs the probabilities below it.
+
+A page of bigrams, and the arrays that place it:
+
+    words     a b   a c   b c
+    owners    0     0     1       which of the page's contexts each n-gram has
+    starts    0           2       where each context's n-grams begin
+    parents   row of `a`  of `b`  each context's row in the layer below
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,6 +20,7 @@ from ngramdb.common.arrays import Bools, Floats, Ints, run_lengths, run_starts
 from ngramdb.common.errors import UsageError
 from ngramdb.common.feedback import Advance, progress, utc_now
 from ngramdb.common.threads import read_ahead
+from ngramdb.counts.statistics import RAW, ContextSums
 from ngramdb.frozen.trie import Header, Layer, Trie, key_of, linear, log10
 from ngramdb.model.evidence import empty_context
 from ngramdb.model.live import LiveModel, LiveState
@@ -28,14 +37,48 @@ class _Below(NamedTuple):
     weights: Weights  # By the row of the context.
     survives: Bools
 
+    @classmethod
+    def blank(cls, size: int, contexts: int) -> "_Below":
+        weights = Weights(np.zeros(contexts), np.zeros(contexts), np.zeros(contexts, bool))
+        return cls(
+            np.zeros(size, np.int32), np.zeros(size, np.int64), weights, np.zeros(size, bool)
+        )
+
+    def record(self, page: "_Page", estimates: "_Estimates") -> None:
+        self.suffixes[page.rows], self.counts[page.rows] = estimates.suffixes, page.counts
+        for column, values in zip(self.weights, estimates.weights, strict=True):
+            if column is not None and values is not None:
+                column[page.parents] = values
+
+
+class _Page(NamedTuple):
+    """Some whole contexts of one order."""
+
+    rows: slice  # In the layer.
+    keys: Ints
+    counts: Ints  # Those that the smoother reads.
+    raw_counts: Ints
+    owners: Ints
+    starts: Ints
+    parents: Ints
+
+
+class _Estimates(NamedTuple):
+    """For each n-gram of a page, but for `weights`, which are its contexts'."""
+
+    probabilities: Floats
+    survives: Bools
+    suffixes: Ints
+    weights: Weights
+
 
 def estimate(model: LiveModel, thresholds: Sequence[int], with_frequencies: bool) -> Trie:
     """An n-gram whose raw count is at or below its order's threshold is left out."""
     with model.state() as state:
         if not state.smoother.recursive:
             raise UsageError(
-                f"{state.smoother.name} does not back off to shorter contexts, so ARPA and compiled "
-                "files cannot express it; choose a smoothing such as kneser-ney or witten-bell"
+                f"{state.smoother.name} does not back off to shorter contexts, so ARPA and "
+                "compiled files cannot express it; choose a smoothing such as kneser-ney"
             )
         return _Estimation(state, thresholds, with_frequencies).run()
 
@@ -74,9 +117,8 @@ class _Estimation:
 
     def run(self) -> Trie:
         order, below, masks = len(self.state.kinds), None, []
-        with progress(
-            "Estimating", int(self.snapshot.totals[:order, 0, 0].sum()), " n-grams"
-        ) as bar:
+        total = sum(map(self.snapshot.distinct, range(1, order + 1)))
+        with progress("Estimating", total, " n-grams") as bar:
             for n in range(1, order + 1):
                 below = self._add_layer(n, below, bar)
                 masks.append(below.survives)
@@ -87,98 +129,83 @@ class _Estimation:
         self.trie.layers[0].logs[BOS] = 0  # It is never predicted; this is what lmplz writes.
         return self.trie
 
-    def _pages(self, n: int) -> Iterable[Ints]:
+    def _rows(self, n: int) -> Iterable[Ints]:
         """Rows of n words, the count that the smoother reads, and last the raw count."""
         kinds = [self.state.kinds[n - 1]]
-        if kinds != ["count"] and (any(self.thresholds) or self.trie.frequencies is not None):
-            kinds.append("count")
-        if n > 1:
-            return read_ahead(_whole_contexts(self.snapshot.ngram_pages(n, kinds), n))
-        return [np.column_stack([self.ids, self.snapshot.counts(self.ids[:, None], kinds)])]
+        if kinds != [RAW] and (any(self.thresholds) or self.trie.frequencies is not None):
+            kinds.append(RAW)
+        if n == 1:
+            return [np.column_stack([self.ids, self.snapshot.counts(self.ids[:, None], kinds)])]
+        pages = _whole_contexts(self.snapshot.ngram_pages(n, kinds), n)
+        return read_ahead(pages) if self.snapshot.transaction.any_thread else pages
+
+    def _pages(self, n: int) -> Iterator[_Page]:
+        end = 0
+        for rows in self._rows(n):
+            words, counts, raw_counts = self.dense[rows[:, :n]], rows[:, n], rows[:, -1]
+            starts = run_starts(words[:, :-1])
+            parents = self.trie.rows_of(words[starts, :-1])
+            owners = np.repeat(np.arange(len(starts)), run_lengths(starts, len(rows)))
+            keys = key_of(parents[owners], words[:, -1])
+            in_layer = slice(end, end := end + len(rows))
+            yield _Page(in_layer, keys, counts, raw_counts, owners, starts, parents)
 
     def _add_layer(self, n: int, below: _Below | None, advance: Advance) -> _Below:
-        trie, top = self.trie, n == len(self.state.kinds)
-        size = len(trie.words) if below is None else int(self.snapshot.totals[n - 1, 0, 0])
+        trie, is_top = self.trie, n == len(self.state.kinds)
+        size = len(trie.words) if below is None else self.snapshot.distinct(n)
         # Pages of zeros that are never written to take no memory.
         layer = Layer(np.empty(size, np.int64), *np.zeros((2, size), np.float32))
-        contexts = 1 if below is None else len(below.counts)
-        weights = Weights(np.zeros(contexts), np.zeros(contexts), np.zeros(contexts, bool))
-        here = _Below(
-            np.zeros(size, np.int32), np.zeros(size, np.int64), weights, np.zeros(size, bool)
-        )
+        here = _Below.blank(size, contexts=1 if below is None else len(below.counts))
         frequencies = np.zeros(size, np.float32)
-        start = 0
-        for rows in self._pages(n):
-            part = slice(start, start := start + len(rows))
-            words, counts, raw = self.dense[rows[:, :n]], rows[:, n], rows[:, -1]
-            starts = run_starts(words[:, :-1])
-            parents = trie.rows_of(words[starts, :-1])
-            owners = np.repeat(np.arange(len(starts)), run_lengths(starts, len(rows)))
-            layer.keys[part] = key_of(parents[owners], words[:, -1])
-            survives = raw > self.thresholds[n - 1]
-            if below is None:
-                survives[:FIRST_WORD] = True
-                predicted = np.where(words[:, 0] == BOS, 0, counts)
-                probabilities, own = self._unigrams(predicted, survives)
-            else:
-                suffixes = trie.suffixes_of(n, layer.keys[part], below.suffixes)
-                survives &= below.survives[parents[owners]] & below.survives[suffixes]
-                own = self._weigh(n, counts, starts, owners, parents, suffixes, below)
-                own = self._freed(n, counts, owners, survives, own)
-                lower = linear(trie.layers[-1].logs[suffixes])
-                probabilities = self.smoother.blend(n, counts, own.at(owners), lower)
-                trie.layers[-1].backoffs[parents] = log10(own.backoff)
-                if not top:
-                    here.suffixes[part] = suffixes
-            layer.logs[part], here.survives[part] = log10(probabilities), survives
-            if not top:
-                here.counts[part] = counts
-                for column, values in zip(weights, own, strict=True):
-                    if column is not None and values is not None:
-                        column[parents] = values
+        for page in self._pages(n):
+            estimates = self._unigrams(page) if below is None else self._ngrams(n, page, below)
+            layer.keys[page.rows], layer.logs[page.rows] = page.keys, log10(estimates.probabilities)
+            here.survives[page.rows] = estimates.survives
+            if below is not None:
+                trie.layers[-1].backoffs[page.parents] = log10(estimates.weights.backoff)
+            if not is_top:
+                here.record(page, estimates)
                 if trie.frequencies is not None:
-                    frequencies[part] = raw / self.snapshot.totals[0, 0, 1]
-            advance(len(rows))
+                    frequencies[page.rows] = page.raw_counts / self.snapshot.total(1)
+            advance(len(page.keys))
         trie.layers.append(layer)
         if trie.frequencies is not None:
             trie.frequencies.append(frequencies)
         return here
 
-    def _unigrams(self, counts: Ints, survives: Bools) -> tuple[Floats, Weights]:
-        smoother = self.smoother
+    def _unigrams(self, page: _Page) -> _Estimates:
+        smoother, survives = self.smoother, page.raw_counts > self.thresholds[0]
+        survives[:FIRST_WORD] = True
+        counts = np.where(page.keys == BOS, 0, page.counts)
         weights = smoother.weigh(empty_context(self.snapshot, self.state.kinds[0]), None)
-        weights = self._freed(1, counts, np.zeros(len(counts), np.int64), survives, weights)
+        weights = self._freed(1, counts, page.owners, survives, weights)
         floor = 1 / (int(survives.sum()) - 1)  # Pruned words leave the vocabulary.
         probabilities = smoother.blend(1, counts, weights, floor)
         if smoother.normalised and not smoother.interpolates and not survives.all():
             probabilities /= probabilities[survives].sum() - probabilities[BOS]
-        return probabilities, weights
+        return _Estimates(probabilities, survives, np.zeros(len(counts), np.int32), weights)
 
-    def _weigh(
-        self,
-        n: int,
-        counts: Ints,
-        starts: Ints,
-        owners: Ints,
-        parents: Ints,
-        suffixes: Ints,
-        below: _Below,
-    ) -> Weights:
-        total, once, twice = (
-            np.add.reduceat(terms, starts, dtype=np.int64)
-            for terms in (counts, counts == 1, counts == 2)
-        )
-        missing: Ints | int = (
-            np.maximum(below.counts[parents] - total, 0) if self.snapshot.cut_off else 0
-        )
-        followers = run_lengths(starts, len(counts))
+    def _ngrams(self, n: int, page: _Page, below: _Below) -> _Estimates:
+        suffixes = self.trie.suffixes_of(n, page.keys, below.suffixes)
+        survives = page.raw_counts > self.thresholds[n - 1]
+        survives &= below.survives[page.parents[page.owners]] & below.survives[suffixes]
+        weights = self._weigh(n, page, suffixes, below)
+        weights = self._freed(n, page.counts, page.owners, survives, weights)
+        lower = linear(self.trie.layers[-1].logs[suffixes])
+        probabilities = self.smoother.blend(n, page.counts, weights.at(page.owners), lower)
+        return _Estimates(probabilities, survives, suffixes, weights)
+
+    def _weigh(self, n: int, page: _Page, suffixes: Ints, below: _Below) -> Weights:
+        followers, total, once, twice = ContextSums.of(page.counts, page.starts)
+        missing: Ints | int = 0
+        if self.snapshot.cut_off:
+            missing = np.maximum(below.counts[page.parents] - total, 0)
 
         def read_followers() -> Ints:
-            return np.array([owners, counts, below.counts[suffixes]])
+            return np.array([page.owners, page.counts, below.counts[suffixes]])
 
-        total += missing
-        contexts = Contexts(n, followers, total, once, twice, missing, read_followers)
-        return self.smoother.weigh(contexts, below.weights.at(below.suffixes[parents]))
+        contexts = Contexts(n, followers, total + missing, once, twice, missing, read_followers)
+        return self.smoother.weigh(contexts, below.weights.at(below.suffixes[page.parents]))
 
     def _freed(
         self, n: int, counts: Ints, owners: Ints, survives: Bools, weights: Weights

@@ -95,10 +95,12 @@ class FrozenScorer(LanguageModel):
     def normalised(self) -> bool:
         return self.hashed.header.normalised
 
-    def state(self) -> AbstractContextManager[ModelState]:
+    def state(self, lasting: bool = False) -> AbstractContextManager[ModelState]:
         return nullcontext(self._state)
 
-    def _totals(self, items: Iterable[Tokens], bos: bool, eos: bool) -> Iterator[Totals]:
+    def _totals(
+        self, items: Iterable[Tokens], bos: bool, eos: bool, lasting: bool
+    ) -> Iterator[Totals]:
         def score(batch: list[Tokens]) -> Totals:
             if self.tokenizer.separators and (strings := as_lines(batch)):
                 passage = make_passage(*self._split(*strings), bos, eos)

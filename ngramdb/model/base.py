@@ -1,8 +1,9 @@
 """The methods that every model has: live from a store, compiled, read from ARPA or mixed."""
 
 import math
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 
 import numpy as np
@@ -35,6 +36,11 @@ from ngramdb.text.tokenizers.base import BEGIN, END, Tokenizer
 BATCH_CHARACTERS = 1 << 23
 
 
+def _runs_code(text: Text) -> bool:
+    """Whether reading it may run the caller's code, as a generator does."""
+    return not isinstance(text, Sequence | os.PathLike | Files)
+
+
 class LanguageModel(ABC):
     """What every model has, whether live, frozen or mixed."""
 
@@ -57,8 +63,8 @@ class LanguageModel(ABC):
         """False if the numbers are scores that do not sum to 1."""
 
     @abstractmethod
-    def state(self) -> AbstractContextManager[ModelState]:
-        """Hold the model still."""
+    def state(self, lasting: bool = False) -> AbstractContextManager[ModelState]:
+        """Hold the model still. That is `lasting` if the caller's own code runs meanwhile."""
 
     def warn_if_trained_on(self, files: Files) -> None:  # noqa: B027
         """Say so if a file is not held out."""
@@ -93,7 +99,8 @@ class LanguageModel(ABC):
     ) -> Floats:
         """One value for each item, in order, summed over the item's sentences."""
         divisor = log_of_base(base)
-        parts = [totals.logs for totals in self._totals(items_of(text, self.tokenizer), bos, eos)]
+        batched = self._totals(items_of(text, self.tokenizer), bos, eos, _runs_code(text))
+        parts = [totals.logs for totals in batched]
         return np.concatenate([np.empty(0), *parts]) / divisor
 
     def evaluations(
@@ -101,7 +108,7 @@ class LanguageModel(ABC):
     ) -> Iterator[Evaluation]:
         """Stream an `Evaluation` for each item, in order."""
         divisor, normalised = log_of_base(base), self.normalised
-        batched = self._totals(items_of(text, self.tokenizer), bos, eos)
+        batched = self._totals(items_of(text, self.tokenizer), bos, eos, lasting=True)
         return (each for totals in batched for each in totals.evaluations(divisor, normalised))
 
     def evaluate(
@@ -111,7 +118,8 @@ class LanguageModel(ABC):
         divisor = log_of_base(base)
         self.require_normalised()
         items = self.held_out(text, "perplexity")
-        result = next(Totals.of_all(self._totals(items, bos, eos)).evaluations(divisor, True))
+        batched = self._totals(items, bos, eos, _runs_code(text))
+        result = next(Totals.of_all(batched).evaluations(divisor, True))
         if result.unknown > 50 + result.tokens / 2:
             log.warning("most tokens are unknown; is %s the right tokenizer?", self.tokenizer)
         return result
@@ -186,8 +194,10 @@ class LanguageModel(ABC):
             self.warn_if_trained_on(source)
         return sentences_of(source, self.tokenizer, call)
 
-    def _totals(self, items: Iterable[Tokens], bos: bool, eos: bool) -> Iterator[Totals]:
-        with self.state() as state:
+    def _totals(
+        self, items: Iterable[Tokens], bos: bool, eos: bool, lasting: bool
+    ) -> Iterator[Totals]:
+        with self.state(lasting) as state:
             for batch in batches(items, BATCH_CHARACTERS):
                 passage, words = passage_of(batch, self.tokenizer, bos, eos)
                 yield Totals.of(passage, state.score(passage, words))

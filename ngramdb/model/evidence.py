@@ -1,7 +1,16 @@
 """Everything that scoring a passage needs from the store, and the arithmetic on it.
 
+In: a passage in the store's ids. Out: for each order, the counts and context sums of its positions.
+
 The lookups go order by order. Each distinct context and n-gram is asked for once, in key order,
-and only if its shorter parts were found.
+and only if its shorter parts were found. With a store of `a b c`:
+
+    passage   <s>   a            c            </s>
+    order 1         a: 1         c: 1         </s>: 1
+    order 2         <s> a: 1     a c: 0       c </s>: 1
+    order 3                      <s> a c: 0
+
+`<s> a c` is 0 without a lookup, as `a c` is absent. For the same reason `</s>` stops at order 2.
 """
 
 from collections.abc import Iterator
@@ -11,6 +20,8 @@ import numpy as np
 
 from ngramdb.common.arrays import NOT_FOUND, Bools, Floats, Ints
 from ngramdb.counts.snapshot import Snapshot
+from ngramdb.counts.statistics import ContextSums
+from ngramdb.model.spec import count_kinds
 from ngramdb.smoothing.base import Contexts, Smoother, Weights
 from ngramdb.text.tokenizers.sentences import BOS, GAP
 
@@ -37,9 +48,16 @@ class Step(NamedTuple):
     probabilities: Floats
 
 
-def contexts_from(snapshot: Snapshot, keys: Ints, sums: Ints) -> Contexts:
-    """`sums` has a row of followers, total, once and twice for each key."""
-    followers, total, once, twice = sums.T
+class _PassageNgrams(NamedTuple):
+    """A passage's n-grams of one order."""
+
+    keys: Ints  # The distinct ones that were looked up, in key order.
+    ending_at: Ints  # For each position, the row of the one that ends there, if the store has it.
+    counts: Ints  # For each position.
+
+
+def contexts_from(snapshot: Snapshot, keys: Ints, sums: ContextSums) -> Contexts:
+    followers, total, once, twice = sums
     missing: Ints | int = 0
     if snapshot.cut_off and keys.shape[1]:
         missing = np.maximum(snapshot.counts(keys)[:, 0] - total, 0)
@@ -56,48 +74,66 @@ def contexts_from(snapshot: Snapshot, keys: Ints, sums: Ints) -> Contexts:
 
 
 def empty_context(snapshot: Snapshot, kind: str) -> Contexts:
-    sums = snapshot.totals[:1, int(kind == "adjusted"), :4]
+    """Its followers are the unigrams."""
+    unigrams = snapshot.statistics[1, kind]
+    once, twice = unigrams.counts_of_counts[:2]
+    sums = ContextSums(*np.array([[unigrams.ngrams], [unigrams.total], [once], [twice]]))
     return contexts_from(snapshot, np.empty((1, 0), int), sums)
 
 
 def kinds_of(smoother: Smoother) -> tuple[str, ...]:
-    """The count that each order reads. A model's top order always reads the raw one."""
-    lower = "adjusted" if smoother.adjusted else "count"
-    return (*[lower] * (smoother.corpus.order - 1), "count")
+    return count_kinds(smoother.adjusted, smoother.corpus.order)
 
 
 def gather(snapshot: Snapshot, ids: Ints, kinds: tuple[str, ...]) -> list[Level]:
-    """`ids` are the store's, for a passage."""
-    positions = (ids > BOS).nonzero()[0]
+    """Look up the evidence for a passage, lowest order first, with one kind of count for each."""
     levels: list[Level] = []
-    # The distinct n-grams of the order below, and which of them ends at each position.
-    keys, ending = np.empty((1, 0), np.int64), np.zeros(len(ids), np.int64)
-    context_at = np.zeros(len(ids), np.int64)
+    positions = (ids > BOS).nonzero()[0]
+    # Below the unigrams is the one n-gram of no words, which ends everywhere.
+    everywhere = np.zeros(len(ids), np.int64)
+    shorter = _PassageNgrams(np.empty((1, 0), np.int64), everywhere, everywhere)
+    context_below = np.zeros(len(ids), np.int64)
     for n, kind in enumerate(kinds, 1):
-        positions = positions[ending[positions - 1] != NOT_FOUND]
+        # A position's context is the shorter n-gram that ends just before it.
+        positions = positions[shorter.ending_at[positions - 1] != NOT_FOUND]
         if not len(positions):
             break
-        used, context = _distinct(ending[positions - 1], len(keys))
-        suffixes = np.empty(len(used), np.int64)
-        suffixes[context] = context_at[positions]
-        context_at[positions] = context
-        if n == 1:
-            contexts, asked = empty_context(snapshot, kind), (ids != GAP).nonzero()[0]
-        else:
-            sums = snapshot.context_sums(keys[used], (kind,))
-            contexts = contexts_from(snapshot, keys[used], sums)
-            asked = positions[ending[positions] != NOT_FOUND]
+        context_rows, context = _distinct(shorter.ending_at[positions - 1], len(shorter.keys))
+        contexts = _look_up_contexts(snapshot, shorter.keys[context_rows], kind)
+        suffixes = np.empty(len(context_rows), np.int64)
+        suffixes[context] = context_below[positions]
+        context_below[positions] = context
 
-        pairs, pair = np.unique(ending[asked - 1] << 32 | ids[asked], return_inverse=True)
-        keys = np.column_stack([keys[pairs >> 32], pairs & 0xFFFFFFFF])
-        counts = np.zeros(len(ids), np.int64)
-        counts[asked] = snapshot.counts(keys, (kind,))[pair, 0]
-        ending = np.full(len(ids), NOT_FOUND)
-        ending[asked] = np.where(counts[asked] > 0, pair, NOT_FOUND)
+        if n == 1:  # <s> too, as it will be a context.
+            possible = (ids != GAP).nonzero()[0]
+        else:  # An n-gram needs its suffix as well.
+            possible = positions[shorter.ending_at[positions] != NOT_FOUND]
+        shorter = _look_up_ngrams(snapshot, ids, possible, shorter, kind)
 
         whole = (ids[positions - n + 1] == BOS) | (ids[positions - n] == GAP)
-        levels.append(Level(contexts, suffixes, positions, context, counts[positions], whole))
+        counts = shorter.counts[positions]
+        levels.append(Level(contexts, suffixes, positions, context, counts, whole))
     return levels
+
+
+def _look_up_contexts(snapshot: Snapshot, keys: Ints, kind: str) -> Contexts:
+    if not keys.shape[1]:
+        return empty_context(snapshot, kind)
+    return contexts_from(snapshot, keys, snapshot.context_sums(keys, (kind,))[0])
+
+
+def _look_up_ngrams(
+    snapshot: Snapshot, ids: Ints, positions: Ints, shorter: _PassageNgrams, kind: str
+) -> _PassageNgrams:
+    """The n-grams, one word longer, that end at these positions."""
+    # The context's row and the word, in one number that sorts as the whole key does.
+    pairs = shorter.ending_at[positions - 1] << 32 | ids[positions]
+    distinct, rows = np.unique(pairs, return_inverse=True)
+    keys = np.column_stack([shorter.keys[distinct >> 32], distinct & 0xFFFFFFFF])
+    counts, ending_at = np.zeros(len(ids), np.int64), np.full(len(ids), NOT_FOUND)
+    counts[positions] = snapshot.counts(keys, (kind,))[rows, 0]
+    ending_at[positions] = np.where(counts[positions] > 0, rows, NOT_FOUND)
+    return _PassageNgrams(keys, ending_at, counts)
 
 
 def _distinct(places: Ints, size: int) -> tuple[Ints, Ints]:

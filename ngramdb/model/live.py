@@ -10,7 +10,7 @@ import numpy as np
 from ngramdb.common.arrays import NOT_FOUND, Bools, Floats, Ints
 from ngramdb.common.feedback import log
 from ngramdb.counts.ranking import best_followers, words_starting
-from ngramdb.counts.snapshot import Snapshot
+from ngramdb.counts.snapshot import Snapshot, read_snapshot
 from ngramdb.database.database import Database
 from ngramdb.database.schema import COUNTS_OF_COUNTS
 from ngramdb.model.base import LanguageModel
@@ -26,7 +26,7 @@ from ngramdb.model.spec import ModelSpec, default_smoothing
 from ngramdb.model.state import ModelState, Scores, Shortlist
 from ngramdb.smoothing import SMOOTHERS
 from ngramdb.smoothing.base import Smoother, Weights
-from ngramdb.sources.changes import stored_among
+from ngramdb.sources.arrivals import stored_among
 from ngramdb.text.arguments import Files
 from ngramdb.text.passages import Passage
 from ngramdb.text.tokenizers.base import Tokenizer
@@ -85,7 +85,7 @@ class LiveModel(LanguageModel):
     def smoothing(self) -> str:
         if self.spec.smoothing:
             return self.spec.smoothing
-        with self.database.read() as snapshot:
+        with read_snapshot(self.database) as snapshot:
             return default_smoothing(snapshot.cut_off)
 
     @property
@@ -93,8 +93,8 @@ class LiveModel(LanguageModel):
         return not self.spec.smoothing or SMOOTHERS[self.spec.smoothing].normalised
 
     @contextmanager
-    def state(self) -> Iterator["LiveState"]:
-        with self.database.read() as snapshot:
+    def state(self, lasting: bool = False) -> Iterator["LiveState"]:
+        with read_snapshot(self.database, lasting) as snapshot:
             fitted = self._fitted
             if fitted is None or fitted.revision != snapshot.revision:
                 smoother = self.spec.fit(snapshot)
@@ -102,7 +102,7 @@ class LiveModel(LanguageModel):
             yield LiveState(snapshot, fitted)
 
     def warn_if_trained_on(self, files: Files) -> None:
-        with self.database.read() as snapshot:
+        with read_snapshot(self.database) as snapshot:
             for path in stored_among(snapshot, files.found):
                 log.warning("%s is a stored source, so its perplexity is not held out", path)
 
@@ -139,7 +139,7 @@ class LiveState(ModelState):
         if len(suffixes) == len(context):
             kind = self.kinds[len(context)]
             if context:
-                sums = np.array([self.snapshot.sums_of_one(context, kind)])
+                sums = self.snapshot.sums_of_one(context, kind)
                 contexts = contexts_from(self.snapshot, np.array([context]), sums)
             else:
                 contexts = empty_context(self.snapshot, kind)

@@ -81,14 +81,14 @@ class WeightedModels(LanguageModel):
             model.warn_if_trained_on(files)
 
     @contextmanager
-    def state(self) -> Iterator["MixtureState"]:
+    def state(self, lasting: bool = False) -> Iterator["MixtureState"]:
         """A model with no text yet, such as a new user's, sits out."""
         with ExitStack() as stack:
             states, weights, empty = [], [], None
             for model, weight in zip(self.models, self.weights, strict=True):
                 try:
                     if weight:
-                        states.append(stack.enter_context(model.state()))
+                        states.append(stack.enter_context(model.state(lasting)))
                         weights.append(weight)
                 except EmptyModelError as error:
                     empty = error

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ngramdb.common.errors import EmptyModelError, UsageError, require_whole_number
-from ngramdb.counts.snapshot import Snapshot
+from ngramdb.counts.snapshot import Snapshot, read_snapshot
+from ngramdb.counts.statistics import ADJUSTED, RAW
 from ngramdb.database.database import Database
 from ngramdb.database.schema import COUNTS_OF_COUNTS
 from ngramdb.smoothing import SMOOTHERS
@@ -19,10 +20,15 @@ def default_smoothing(cut_off: bool) -> str:
     return "witten-bell" if cut_off else "kneser-ney"
 
 
+def count_kinds(adjusted: bool, order: int) -> tuple[str, ...]:
+    """The count that each order reads. A model's top order always reads the raw one."""
+    return (*[ADJUSTED if adjusted else RAW] * (order - 1), RAW)
+
+
 def vocabulary_size(snapshot: Snapshot) -> int:
     """The stored words, `</s>` and `<unk>`."""
     uncounted = snapshot.counts(np.array([[EOS], [UNK]])) == 0
-    return int(snapshot.totals[0, 0, 0] + uncounted.sum())
+    return snapshot.distinct(1) + int(uncounted.sum())
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,7 @@ class ModelSpec:
     def _tuned(self, database: Database) -> "ModelSpec":
         saved: dict[str, str] = {}
         if database.stored_settings():
-            with database.read() as snapshot:
+            with read_snapshot(database) as snapshot:
                 saved = snapshot.tuned_specs()
         if self.smoothing not in saved:
             names = ", ".join([*SMOOTHERS, *sorted(saved)])
@@ -72,7 +78,7 @@ class ModelSpec:
         return kind(corpus, **self.parameters)
 
     def fit(self, snapshot: Snapshot) -> Smoother:
-        if not snapshot.totals[0, 0, 0]:
+        if not snapshot.distinct(1):
             raise EmptyModelError(
                 f"the model is empty: {snapshot.name} has no text; ingest or add some"
             )
@@ -82,7 +88,6 @@ class ModelSpec:
                 f"{kind.name} needs complete counts, and {snapshot.name} holds an imported table "
                 "whose orders do not add up; use witten-bell, or remove that import"
             )
-        order = self.order or snapshot.order
-        kinds = [int(kind.adjusted)] * (order - 1) + [0]
-        counts_of_counts = snapshot.totals[np.arange(order), kinds, 2:]
+        kinds = enumerate(count_kinds(kind.adjusted, self.order or snapshot.order), 1)
+        counts_of_counts = np.array([snapshot.statistics[key].counts_of_counts for key in kinds])
         return self.build(kind, Corpus(vocabulary_size(snapshot), counts_of_counts))

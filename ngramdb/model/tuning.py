@@ -11,6 +11,8 @@ import numpy as np
 from ngramdb.common.arrays import Floats
 from ngramdb.common.errors import UsageError
 from ngramdb.common.rows import Rows
+from ngramdb.counts.snapshot import read_snapshot
+from ngramdb.counts.update import updating_counts
 from ngramdb.database.database import Database
 from ngramdb.model.base import BATCH_CHARACTERS, LanguageModel
 from ngramdb.model.evidence import Level, gather, kinds_of, logs_of, probabilities_from
@@ -125,7 +127,7 @@ def tune(model: LiveModel, text: Text, name: str) -> Tuning:
     else:
         best = 10 ** _peak(lambda exponent: -perplexity(10**exponent), -9, 3)
     spec = ModelSpec(start.name, order, {parameter: best})
-    with model.database.write() as update:
+    with updating_counts(model.database) as update:
         update.save_specs({name: json.dumps(asdict(spec))})
     before = perplexity(getattr(start, parameter))
     return Tuning(name, start.name, order, spec.parameters, before, perplexity(best))
@@ -135,7 +137,7 @@ def compare(
     database: Database, text: Text, smoothings: Sequence[str] | None, orders: Sequence[int] | None
 ) -> Rows[Comparison]:
     default = LiveModel(database, ModelSpec())
-    with database.read() as snapshot:
+    with read_snapshot(database) as snapshot:
         cut_off, tuned = snapshot.cut_off, snapshot.tuned_specs()
     if smoothings is None:
         usable = (
@@ -154,7 +156,7 @@ def compare(
         model.require_normalised()
     passages = held_out_passages(default, text, "compare")
     totals: list[list[Totals]] = [[] for _ in models]
-    with database.read() as snapshot:
+    with read_snapshot(database) as snapshot:
         smoothers = [model.spec.fit(snapshot) for _, model in models]
         for passage, words in passages:
             ids = store_ids(snapshot, passage, words)

@@ -11,8 +11,9 @@ from ngramdb.common.errors import StoreError, UsageError
 from ngramdb.counts import statements
 from ngramdb.counts.update import CountUpdate
 from ngramdb.database import schema
-from ngramdb.database.database import Database
-from ngramdb.sources.catalogue import ADDED, Source, read_chunk, source_named, source_numbered
+from ngramdb.database.database import Database, NewStore
+from ngramdb.sources.catalogue import ADDED, Source, source_named, source_numbered
+from ngramdb.sources.chunks import read_chunk
 from ngramdb.sources.staging import Staging
 from ngramdb.sources.writer import SourceWriter, writing_sources
 from ngramdb.text.arguments import Text, Tokens, sentences_of
@@ -42,7 +43,7 @@ def add(database: Database, text: Text, name: str) -> None:
     items = sentences_of(text, settings.tokenizer, "add")
     with closing(Staging(settings.tokenizer)) as staging:
         spans = staging.write(framed_items(items, staging.lexicon))
-        with writing_sources(database, settings) as writer:
+        with writing_sources(database, NewStore(settings)) as writer:
             if staging.size:
                 source, ids = writer.added_source(name), staging.intern(writer.update)
                 for part in staging.read(spans):
@@ -99,7 +100,7 @@ def _take_back(
     if name and (only is None or only.kind != ADDED):
         return
     query = statements.matching(schema.sentences, 1, ("chunk",))
-    candidates = np.unique(update.connection.lookup(query, hashes[:, None])[:, 1])
+    candidates = np.unique(update.connection.direct.lookup(query, hashes[:, None])[:, 1])
     sources: dict[int, Source] = {}
     remaining = wanted.total()
     for number in reversed(candidates.tolist()):

@@ -1,42 +1,37 @@
-"""Sources, and the compressed chunks in which they keep their tokens or counts."""
+"""The list of a store's sources."""
 
 import os
 import re
-import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import sqlalchemy as sa
 
-from ngramdb.common.arrays import Ints
 from ngramdb.common.errors import StoreError
-from ngramdb.counting.ngram_counts import NgramCounts
 from ngramdb.counts.snapshot import Snapshot
-from ngramdb.database import schema
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from ngramdb.database import migrate, schema
 
 # What a source is made of: a file's text, text given to `add` or piped in, or a table of counts.
-FILE, ADDED, COUNTS = "file", "added", "counts"
+FILE, ADDED, COUNTS = KINDS = ("file", "added", "counts")
 
 _ESCAPED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")
-_sources, _chunks = schema.sources, schema.chunks
+_sources = schema.sources
 _ALL = sa.select(_sources).order_by(_sources.c.id)
+# A store that could not be upgraded has the columns up to `reading`, and its names are its paths.
+_ALL_IN_FORMAT_1 = sa.select(
+    *list(_sources.c)[: _sources.c.keys().index("uid")], sa.null(), _sources.c.name.label("path")
+).order_by(_sources.c.id)
 _NAMED = sa.select(_sources).where(_sources.c.name == sa.bindparam("name"))
 _NUMBERED = sa.select(_sources).where(_sources.c.id == sa.bindparam("id"))
-_CHUNK_IDS = (
-    sa.select(_chunks.c.id).where(_chunks.c.source == sa.bindparam("source")).order_by(_chunks.c.id)
-)
-_CHUNK = sa.select(_chunks).where(_chunks.c.id == sa.bindparam("id"))
-_ZSTD_OPTIONS: dict[int, int] = {
-    zstd.CompressionParameter.compression_level: 1,
-    zstd.CompressionParameter.checksum_flag: 1,
-}
+
+
+class Sighting(NamedTuple):
+    """What the file system said of a file, and when. Times are in nanoseconds."""
+
+    inode: int | None = None
+    modified: int | None = None
+    changed: int | None = None  # Renaming a file changes this, and not `modified`.
+    seen: int | None = None
 
 
 @dataclass
@@ -47,63 +42,35 @@ class Source:
     name: str
     kind: str
     added_at: str
-    has_content: int  # Whether it has chunks.
+    has_content: int  # Whether its tokens or counts are kept, as chunks.
     sentences: int = 0
     tokens: int = 0
     cut_off: int = 0  # Whether it is a table whose orders do not add up.
-    size: int = 0
+    size: int = 0  # Of its file's content, unpacked.
     digest: str | None = None
     packed_digest: str | None = None
-    reading: str | None = None
+    reading: str | None = None  # Its `ReadOptions`, as JSON.
+    uid: str | None = None  # The same in every copy of the store.
+    path: str | None = None  # Where its file is. None once that is known to be gone.
+    head: str | None = None  # The digest of its first kibibyte.
+    inode: int | None = None
+    modified: int | None = None
+    changed: int | None = None
+    seen: int | None = None
+    # The Spark job that counted this file. The job holds the counts, and this row is not listed.
+    part_of: int | None = None
 
     @property
     def has_text(self) -> bool:
         return bool(self.has_content) and self.kind != COUNTS
 
     @property
-    def file_exists(self) -> bool:
-        unescaped = _ESCAPED_BYTE.sub(lambda byte: chr(0xDC00 + int(byte[1], 16)), self.name)
-        return os.path.exists(self.name) or (unescaped != self.name and os.path.exists(unescaped))
+    def sighting(self) -> Sighting:
+        return Sighting(self.inode, self.modified, self.changed, self.seen)
 
-
-class Chunk(NamedTuple):
-    id: int
-    source: int
-    n: int  # The order of its counts; 0 for tokens.
-    data: bytes
-
-    def content(self) -> Ints | NgramCounts:
-        try:
-            planes = np.frombuffer(zstd.decompress(self.data), np.uint8)
-        except zstd.ZstdError as error:
-            raise StoreError(f"stored text is damaged ({error}); restore a backup") from error
-        size = 8 if self.n else 4
-        numbers = np.ascontiguousarray(planes.reshape(size, -1).T).view(f"<i{size}").ravel()
-        if not self.n:
-            return numbers
-        columns = numbers.reshape(self.n + 1, -1)
-        return NgramCounts(columns[:-1].T.astype(np.int32, order="C"), columns[-1])
-
-
-def packed(content: Ints | NgramCounts) -> tuple[int, bytes]:
-    """A chunk's `n` and `data`. Bytes of equal weight go together, which compresses best."""
-    if isinstance(content, NgramCounts):
-        n, numbers = (
-            content.order,
-            np.vstack([content.keys.T, content.counts]).astype("<i8").ravel(),
-        )
-    else:
-        n, numbers = 0, np.ascontiguousarray(content, "<i4")
-    planes = numbers.view(np.uint8).reshape(-1, numbers.itemsize).T
-    return n, zstd.compress(planes.tobytes(), options=_ZSTD_OPTIONS)
-
-
-def renumbered(content: Ints | NgramCounts, ids: Ints) -> Ints | NgramCounts:
-    return (
-        NgramCounts(ids[content.keys], content.counts)
-        if isinstance(content, NgramCounts)
-        else ids[content]
-    )
+    @sighting.setter
+    def sighting(self, sighting: Sighting) -> None:
+        self.inode, self.modified, self.changed, self.seen = sighting
 
 
 def source_name(path: str) -> str:
@@ -111,25 +78,29 @@ def source_name(path: str) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
+def path_named(name: str) -> str:
+    """The path that `source_name` gave this name."""
+    if "\\x" not in name or os.path.lexists(name):
+        return name
+    return _ESCAPED_BYTE.sub(lambda byte: chr(0xDC00 + int(byte[1], 16)), name)
+
+
+def sources_and_parts(snapshot: Snapshot) -> list[Source]:
+    query = _ALL_IN_FORMAT_1 if snapshot.transaction.format == migrate.FIRST else _ALL
+    return [Source(*row) for row in snapshot.connection.execute(query).all()]
+
+
 def all_sources(snapshot: Snapshot) -> list[Source]:
-    return [Source(*row) for row in snapshot.connection.rows(_ALL)]
+    return [source for source in sources_and_parts(snapshot) if source.part_of is None]
 
 
 def source_named(snapshot: Snapshot, name: str) -> Source | None:
-    return next((Source(*row) for row in snapshot.connection.rows(_NAMED, name=name)), None)
+    row = snapshot.connection.execute(_NAMED, {"name": name}).first()
+    return Source(*row) if row else None
 
 
 def source_numbered(snapshot: Snapshot, number: int) -> Source:
-    return Source(*snapshot.connection.rows(_NUMBERED, id=number)[0])
-
-
-def read_chunk(snapshot: Snapshot, number: int) -> Chunk:
-    return Chunk(*snapshot.connection.rows(_CHUNK, id=number)[0])
-
-
-def chunks_of(snapshot: Snapshot, source: Source, backwards: bool = False) -> Iterator[Chunk]:
-    numbers = [number for (number,) in snapshot.connection.rows(_CHUNK_IDS, source=source.id)]
-    return (read_chunk(snapshot, number) for number in numbers[:: -1 if backwards else 1])
+    return Source(*snapshot.connection.execute(_NUMBERED, {"id": number}).one())
 
 
 def require_content(sources: list[Source], action: str) -> None:

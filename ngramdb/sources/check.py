@@ -1,20 +1,24 @@
-"""Finding what is wrong with a store, by building it again in a scratch file and comparing."""
+"""Finding what is wrong with a store, by counting it again in a scratch file and comparing."""
 
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import islice, zip_longest
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from itertools import chain, islice, zip_longest
 
 import numpy as np
 import sqlalchemy as sa
 
 from ngramdb.common.arrays import Ints
-from ngramdb.counts.snapshot import Snapshot
+from ngramdb.common.drafts import scratch_folder
+from ngramdb.common.feedback import log
+from ngramdb.counts.snapshot import Snapshot, read_snapshot
+from ngramdb.counts.statistics import RAW
 from ngramdb.database import schema
-from ngramdb.database.database import Database
-from ngramdb.sources.catalogue import all_sources, chunks_of
+from ngramdb.database.database import Database, NewStore
+from ngramdb.sources.catalogue import all_sources
+from ngramdb.sources.check_records import missing_tables, record_problems
+from ngramdb.sources.chunks import chunks_of
+from ngramdb.sources.erasure import UNFINISHED_ERASE
 from ngramdb.sources.transfer import copy_counts
 from ngramdb.sources.writer import writing_sources
 from ngramdb.text.tokenizers.sentences import EOS, FIRST_WORD
@@ -39,12 +43,14 @@ class Checkup:
 
 
 def check(database: Database) -> Checkup:
-    with database.read() as snapshot:
+    with read_snapshot(database) as snapshot:
+        if problems := snapshot.connection.damage() or missing_tables(snapshot):
+            return Checkup(problems, True)
+        if snapshot.unscrubbed:
+            log.warning("%s", UNFINISHED_ERASE)
         recounted = all(source.has_content for source in all_sources(snapshot))
-        problems = snapshot.connection.damage() or list(
-            islice(_problems(snapshot, recounted), _MOST_PROBLEMS)
-        )
-    return Checkup(problems, recounted)
+        found = chain(record_problems(snapshot), _problems(snapshot, recounted))
+        return Checkup(list(islice(found, _MOST_PROBLEMS)), recounted)
 
 
 def _problems(snapshot: Snapshot, recounted: bool) -> Iterator[str]:
@@ -52,27 +58,28 @@ def _problems(snapshot: Snapshot, recounted: bool) -> Iterator[str]:
     names = dict(zip(ids.tolist(), words, strict=True))
     if not recounted and not snapshot.cut_off:
         yield from _unbalanced(snapshot, names)
-    with TemporaryDirectory() as folder, closing(Database(Path(folder, "check.db"))) as scratch:
+    with scratch_folder() as folder, closing(Database(folder / "check.db")) as scratch:
         yield from _recount(snapshot, scratch, recounted)
-        with scratch.read() as truth:
+        with read_snapshot(scratch) as truth:
             order = snapshot.order
             for n in range(1, order + 1):
                 yield from _differences(snapshot, truth, schema.grams(n, order), n, names)
             for n in range(1, order):
                 yield from _differences(snapshot, truth, schema.contexts(n, order), n, names)
-            if (
-                not np.array_equal(snapshot.totals, truth.totals)
-                or snapshot.cut_off != truth.cut_off
-            ):
+            if _totals(snapshot) != _totals(truth):
                 yield "the totals for the orders differ from a recount"
             counted = {int(word) for rows in truth.ngram_pages(1) for word in rows[:, 0]}
     for word in sorted((counted ^ set(names)) - set(range(FIRST_WORD))):
         yield f"{names[word]!r} has no count" if word in names else f"word {word} has lost its text"
 
 
+def _totals(snapshot: Snapshot) -> list[object]:
+    return [bool(snapshot.cut_off), *(own.as_row() for own in snapshot.statistics.values())]
+
+
 def _recount(snapshot: Snapshot, scratch: Database, recounted: bool) -> list[str]:
     problems = []
-    with writing_sources(scratch, replace(snapshot.settings, counts_only=True)) as writer:
+    with writing_sources(scratch, NewStore(replace(snapshot.settings, counts_only=True))) as writer:
         if not recounted:
             copy_counts(snapshot, writer, np.arange(snapshot.last_word_id() + 1))
         for source in all_sources(snapshot):
@@ -98,7 +105,7 @@ def _unbalanced(snapshot: Snapshot, names: dict[int, str]) -> Iterator[str]:
     for n in range(1, snapshot.order):
         for rows in snapshot.ngram_pages(n):
             rows = rows[rows[:, n - 1] != EOS]
-            totals = snapshot.context_sums(rows[:, :n], ("count",))[:, 1]
+            totals = snapshot.context_sums(rows[:, :n], (RAW,))[0].total
             for row, total in zip(
                 rows[totals != rows[:, n]], totals[totals != rows[:, n]], strict=True
             ):

@@ -1,18 +1,24 @@
-"""Files into a store: read and stage many, then commit them together."""
+"""Files into a store: plan the whole run, then stage many files and commit them together."""
 
 import json
+import os
+from collections import deque
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from ngramdb.common.arrays import Ints
-from ngramdb.common.errors import BinaryFileError, InputError
-from ngramdb.common.feedback import Advance, log, progress
-from ngramdb.database.database import Database
+from ngramdb.common.errors import BinaryFileError, InputError, ReadOnlyError
+from ngramdb.common.feedback import Advance, ignore, log, progress
+from ngramdb.counts.snapshot import read_snapshot
+from ngramdb.database.database import Database, NewStore
 from ngramdb.database.settings import Settings
 from ngramdb.sources import writer as writers
-from ngramdb.sources.catalogue import FILE, Source, all_sources, source_name
-from ngramdb.sources.changes import Catalogue, growth, options_of, retract
+from ngramdb.sources.catalogue import FILE, Source, source_name, sources_and_parts
+from ngramdb.sources.growth import erase_again, growth, options_of, retract
+from ngramdb.sources.names import Names
+from ngramdb.sources.planning import FileStep, Overtaken, Schedule
 from ngramdb.sources.report import IngestError, OnChange, Outcome, Report
 from ngramdb.sources.staging import Spans, Staging
 from ngramdb.sources.writer import SourceWriter, writing_sources
@@ -22,184 +28,231 @@ from ngramdb.text.formats.folders import InputPath
 from ngramdb.text.tokenizers.sentences import framed_blocks
 
 STREAM_SOURCE = "standard input"
+_MOST_REPLACEMENTS = 5
 
 
 @dataclass
-class _Plan:
-    """What is to be done with one file."""
+class _Staged:
+    """A file that has been read, and waits to be committed."""
 
-    found: InputPath
-    name: str
-    action: str
-    old: Source | None
-    details: dict[str, object] = field(default_factory=dict)
+    step: FileStep
     spans: Spans = field(default_factory=list)
-    lost: Ints | None = None
-    note: str = ""
-    # The sentences and tokens that a grown source had before.
-    held: tuple[int, int] = (0, 0)
-
-
-class _Overtaken(Exception):
-    """Another writer changed one of the staged sources meanwhile."""
+    lost: Ints | None = None  # The sentences that a grown file no longer ends with.
+    details: dict[str, object] = field(default_factory=dict)
 
 
 class Ingest:
     def __init__(
-        self, database: Database, reading: ReadOptions, on_change: OnChange, dry_run: bool
+        self, database: Database, options: ReadOptions, on_change: OnChange, dry_run: bool
     ) -> None:
         self._database = database
-        self._reading = reading
+        self._options = options
         self._on_change = on_change
         self._dry_run = dry_run
+        self._advance: Advance = ignore
         self._outcomes: dict[str, Outcome] = {}
-        # A stream can be read only once, so the look at it and the reading share one pass.
-        self._streams: dict[str, Document] = {}
+        self._replacements: dict[str, int] = {}
 
-    def run(self, found: list[InputPath]) -> Report:
+    def run(self, found: list[InputPath], folders: Sequence[str]) -> Report:
+        """`folders` are those that were listed, so a source's file that they lack is gone."""
         found = list({entry.path: entry for entry in found}.values())
         files = [entry for entry in found if not entry.is_stream]
-        streams = [entry for entry in found if entry.is_stream]
-        total = None if streams else sum(entry.size for entry in files)
-        with progress("Reading", total, "B") as advance:
-            for entry in streams:
-                self._streams[entry.path] = Document(
-                    File(entry.path, advance=advance), self._reading
-                )
+        total = sum(entry.size for entry in files) if files == found else None
+        with progress("Reading", total, "B") as self._advance:
+            # A stream can be read only once, so the look at it and the reading share one pass.
+            streams = {
+                entry: Document(File(entry.path, advance=self._advance), self._options)
+                for entry in found
+                if entry.is_stream
+            }
             stored = self._database.stored_settings()
-            settings = stored or self._choose_settings(files)
-            for queue in (files, *([stream] for stream in streams)):
-                while queue:
-                    with suppress(_Overtaken):
-                        queue = queue[self._ingest_some(queue, settings, advance) :]
+            settings = stored or self._choose_settings(files, list(streams.values()))
+            while files or folders:
+                with suppress(Overtaken):
+                    self._ingest_files(files, folders, settings)
+                    break
+            for entry, document in streams.items():
+                self._ingest_stream(entry, document, settings)
         report = Report()
         report.extend(self._outcomes[entry.path] for entry in found)
         if not stored and (self._dry_run or self._database.stored_settings()):
             log.info("new store of order %d; tokenizer: %s", settings.order, settings.tokenizer)
         if any(outcome.action == "failed" for outcome in report):
             raise IngestError(report)
-        if all(outcome.action == "skipped" for outcome in report):
+        # An empty spool is a cron job's usual lot, and a mistake only where nothing was ever read.
+        if all(own.action == "skipped" for own in report) and not self._has_read_from(folders):
             raise InputError("found no text files; check the folder, --include and --exclude")
         return report
 
-    def _choose_settings(self, files: list[InputPath]) -> Settings:
+    def _choose_settings(self, files: list[InputPath], streams: list[Document]) -> Settings:
         requested = self._database.requested
         if requested.tokenizer:
             return requested.for_new_store()
-        return requested.for_new_store(sample_of(files, self._reading, self._streams.values()))
+        return requested.for_new_store(sample_of(files, self._options, streams))
 
-    def _ingest_some(self, queue: list[InputPath], settings: Settings, advance: Advance) -> int:
-        """Store files up to a segment's worth in one transaction. Answers how many it saw."""
-        catalogue = Catalogue([])
-        if self._database.stored_settings():
-            with self._database.read() as snapshot:
-                catalogue = Catalogue(all_sources(snapshot))
-        plans, seen = [], 0
+    def _stored_sources(self) -> list[Source]:
+        if not self._database.stored_settings():
+            return []
+        with read_snapshot(self._database) as snapshot:
+            return sources_and_parts(snapshot)
+
+    def _has_read_from(self, folders: Sequence[str]) -> bool:
+        below = tuple(os.path.join(source_name(folder), "") for folder in folders)
+        return any(source.name.startswith(below) for source in self._stored_sources())
+
+    def _ingest_files(
+        self, files: list[InputPath], folders: Sequence[str], settings: Settings
+    ) -> None:
+        schedule = Schedule(files, folders, self._stored_sources(), self._options, self._on_change)
+        queue: deque[FileStep] = deque()
+        for step in schedule.steps:
+            found, earlier = step.arrival.found, self._outcomes.get(step.arrival.found.path)
+            if step.error:
+                self._outcomes[found.path] = _refusal(found, step.arrival.path, step.error)
+            elif step.needs_reading:
+                queue.append(step)
+            elif not (earlier and earlier.action != "failed" and step.action == "unchanged"):
+                self._outcomes[found.path] = Outcome(step.arrival.path, step.action, note=step.note)
+                self._advance(found.size)
+        if self._dry_run:
+            self._try_reading(queue)
+        elif not queue and schedule.has_bookkeeping:
+            with suppress(*[] if schedule.has_moves else [ReadOnlyError]):
+                self._commit(schedule, [], Staging(settings.tokenizer), settings)
+        while queue:
+            self._ingest_some(schedule, queue, settings)
+
+    def _try_reading(self, queue: deque[FileStep]) -> None:
+        while queue:
+            step = queue.popleft()
+            found, name = step.arrival.found, step.arrival.path
+            self._outcomes[found.path] = Outcome(name, step.action, note=step.note)
+            try:
+                if step.action == "added":
+                    list(islice(Document(File(found.path), self._options).blocks(), 1))
+            except InputError as error:
+                self._outcomes[found.path] = _refusal(found, name, error)
+
+    def _ingest_some(self, schedule: Schedule, queue: deque[FileStep], settings: Settings) -> None:
+        """Store up to a segment's worth of files in one transaction."""
+        group = []
         with closing(Staging(settings.tokenizer)) as staging:
-            while seen < len(queue) and staging.size < writers.SEGMENT:
-                found, seen = queue[seen], seen + 1
-                name = STREAM_SOURCE if found.is_stream else source_name(found.path)
+            while queue and staging.size < writers.SEGMENT:
+                step = queue.popleft()
                 try:
-                    plan = self._plan(found, name, catalogue)
-                    if plan.action in ("unchanged", "moved") or self._dry_run:
-                        advance(found.size)
-                    else:
-                        self._stage(plan, staging, catalogue, advance)
+                    group.append(self._stage(step, staging))
                 except InputError as error:
-                    self._outcomes[found.path] = _refusal(found, name, error)
-                    continue
-                self._outcomes[found.path] = Outcome(name, plan.action, note=plan.note)
-                if plan.action != "unchanged" and not self._dry_run:
-                    plans.append(plan)
-            if plans:
-                self._commit(plans, staging, settings)
-        return seen
+                    found = step.arrival.found
+                    self._outcomes[found.path] = _refusal(found, step.arrival.path, error)
+            if group or schedule.has_bookkeeping:
+                self._commit(schedule, group, staging, settings)
 
-    def _plan(self, found: InputPath, name: str, catalogue: Catalogue) -> _Plan:
-        if found.is_stream:
-            return _Plan(found, name, "added", None)
-        packed_digest = File(found.path).packed_digest()
-        action, old = catalogue.compare(found.path, name, packed_digest)
-        plan = _Plan(found, name, action, old, {"packed_digest": packed_digest})
-        if old and action == "moved":
-            plan.note = f"from {old.name}"
-        elif old and (action == "changed" or (found.named and self._rereads(old))):
-            self._on_change.check(old)
-            plan.action = "replaced" if self._on_change.replace else "added"
-        if self._dry_run and plan.action == "added":
-            list(islice(Document(File(found.path), self._reading).blocks(), 1))
-        return plan
-
-    def _rereads(self, old: Source) -> bool:
-        """With --replace, a named file that was read with the wrong options is read again."""
-        return self._on_change.replace and self._reading not in (ReadOptions(), options_of(old))
-
-    def _stage(self, plan: _Plan, staging: Staging, catalogue: Catalogue, advance: Advance) -> None:
-        path, lexicon = plan.found.path, staging.lexicon
-        grown = plan.old if plan.action == "grown" else None
-        reading = options_of(grown) if grown else self._reading
-        if plan.old and not reading.field:  # A new version keeps its text in the same place.
-            reading = replace(reading, field=options_of(plan.old).field)
-        document = self._streams.get(path) or Document(File(path, advance=advance), reading)
-        try:
+    def _stage(self, step: FileStep, staging: Staging) -> _Staged:
+        arrival, lexicon, staged = step.arrival, staging.lexicon, _Staged(step)
+        grown = step.source if step.action == "grown" else None
+        options = options_of(grown) if grown else self._options
+        if step.source and not options.field:  # A new version keeps its text in the same place.
+            options = replace(options, field=options_of(step.source).field)
+        packed_digest = arrival.packed_digest
+        file = File(
+            arrival.found.path, advance=self._advance, checkpoint=grown.size if grown else 0
+        )
+        document = Document(file, options)
+        with document.naming_errors():
             if grown:
-                plan.held = grown.sentences, grown.tokens
-                plan.lost, parts = growth(grown, document, lexicon)
+                staged.lost, parts = growth(grown, document, lexicon)
             else:
                 parts = framed_blocks(lexicon.tokenizer.unwrap(document.blocks()), lexicon)
-            plan.spans = staging.write(parts)
-        except InputError as error:
-            if document.file.label in str(error):
-                raise
-            raise InputError(f"{document.file.label}: {error}") from error
-        digest, size = document.file.fingerprint
-        plan.details.update(digest=digest, size=size, reading=json.dumps(vars(reading)))
-        if not plan.found.is_stream and (twin := catalogue.twin_of(plan.name, document.file)):
-            plan.note = f"the same content as {twin}, so it counts again"
-            log.warning("%s has %s", plan.name, plan.note)
+            staged.spans = staging.write(parts)
+        if arrival.was_replaced() or (grown and file.checkpoint_digest != grown.digest):
+            self._plan_again(file)
+        staged.details = {
+            "digest": file.fingerprint.digest,
+            "size": file.fingerprint.size,
+            "head": file.head,
+            "packed_digest": packed_digest,
+            "reading": json.dumps(vars(options)),
+            **arrival.sighting._asdict(),
+        }
+        return staged
 
-    def _commit(self, plans: list[_Plan], staging: Staging, settings: Settings) -> None:
-        with writing_sources(self._database, settings) as writer:
-            _require_unchanged(plans, all_sources(writer.update))
-            for plan in plans:
-                if plan.old and plan.lost is not None and len(plan.lost):
-                    # An erased word must not come back with the line that is read again.
-                    erased = retract(writer, plan.old, plan.lost, staging.lexicon)
-                    staging.blank_out(plan.spans, erased)
+    def _plan_again(self, file: File) -> None:
+        """A log was rotated between the planning and the reading."""
+        self._replacements[file.path] = self._replacements.get(file.path, 0) + 1
+        if self._replacements[file.path] > _MOST_REPLACEMENTS:
+            raise InputError(f"{file.label} keeps being replaced as it is read; try again later")
+        raise Overtaken
+
+    def _commit(
+        self, schedule: Schedule, group: list[_Staged], staging: Staging, settings: Settings
+    ) -> None:
+        outcomes = {}
+        with writing_sources(self._database, NewStore(settings)) as writer:
+            names = Names(writer)
+            schedule.require_current(names, [staged.step for staged in group])
+            schedule.do_bookkeeping(names, writer)
+            sources = [self._source_for(staged, names, writer) for staged in group]
+            before = [(source.sentences, source.tokens) for source in sources]
+            words = staging.lexicon.words
+            for staged, source in zip(group, sources, strict=True):
+                if staged.lost is not None and len(staged.lost):
+                    erased = retract(writer, source, staged.lost, words)
+                    if erased.any():
+                        (regained,) = staging.read(staged.spans[:1])
+                        blanked = erase_again(staged.lost, erased, regained, words)
+                        staging.overwrite(staged.spans[0], blanked)
+            del words
             ids = staging.intern(writer.update)
-            for plan in plans:
-                source = self._source_for(plan, writer)
-                held = plan.held if plan.action == "grown" else (source.sentences, source.tokens)
-                for part in staging.read(plan.spans):
+            for staged, source, (sentences, tokens) in zip(group, sources, before, strict=True):
+                for part in staging.read(staged.spans):
                     writer.add_content(source, ids.take(part))
-                gained = source.sentences - held[0], source.tokens - held[1]
-                outcome = Outcome(plan.name, plan.action, *gained, plan.note)
-                self._outcomes[plan.found.path] = outcome
+                gained = source.sentences - sentences, source.tokens - tokens
+                note = schedule.note_on_twin(source) or staged.step.note
+                path = staged.step.arrival.found.path
+                outcomes[path] = Outcome(source.name, staged.step.action, *gained, note)
             staging.close()  # Counting comes last, and wants the memory.
+        schedule.remember([*names.changed(), *sources])
+        self._outcomes |= outcomes
 
-    def _source_for(self, plan: _Plan, writer: SourceWriter) -> Source:
-        if plan.found.is_stream:
-            return writer.added_source(STREAM_SOURCE)
-        if plan.old and plan.action in ("grown", "moved"):
-            vars(plan.old).update(plan.details, name=plan.name)
-            writer.save(plan.old)
-            return plan.old
-        if plan.old:
-            self._on_change.make_room(writer, plan.old)
-        return writer.new_source(plan.name, FILE, **plan.details)
+    def _source_for(self, staged: _Staged, names: Names, writer: SourceWriter) -> Source:
+        step = staged.step
+        old = step.source and names.sources[step.source.id]
+        if old and step.action == "grown":
+            vars(old).update(staged.details)
+            writer.save(old)
+            return old
+        if old and step.action == "replaced":
+            names.free(old)
+            writer.remove_source(old)
+        source = writer.new_source(step.arrival.path, FILE, **staged.details)
+        names.place(source, step.arrival.path)
+        return source
 
-
-def _require_unchanged(plans: list[_Plan], sources: list[Source]) -> None:
-    current = {source.name: source for source in sources}
-    for plan in plans:
-        name = plan.old.name if plan.old else plan.name
-        taken = name != plan.name and plan.name in current
-        if taken or (not plan.found.is_stream and current.get(name) != plan.old):
-            raise _Overtaken
+    def _ingest_stream(self, found: InputPath, document: Document, settings: Settings) -> None:
+        self._outcomes[found.path] = Outcome(STREAM_SOURCE, "added")
+        if self._dry_run:
+            return
+        with closing(Staging(settings.tokenizer)) as staging:
+            try:
+                with document.naming_errors():
+                    blocks = settings.tokenizer.unwrap(document.blocks())
+                    spans = staging.write(framed_blocks(blocks, staging.lexicon))
+            except InputError as error:
+                self._outcomes[found.path] = _refusal(found, STREAM_SOURCE, error)
+                return
+            with writing_sources(self._database, NewStore(settings)) as writer:
+                source, ids = writer.added_source(STREAM_SOURCE), staging.intern(writer.update)
+                sentences, tokens = source.sentences, source.tokens
+                for part in staging.read(spans):
+                    writer.add_content(source, ids.take(part))
+                gained = source.sentences - sentences, source.tokens - tokens
+                staging.close()
+        self._outcomes[found.path] = Outcome(STREAM_SOURCE, "added", *gained)
 
 
 def _refusal(found: InputPath, name: str, error: InputError) -> Outcome:
-    if isinstance(error, BinaryFileError) and not found.named:
+    taken_away = isinstance(error.__cause__, FileNotFoundError)  # As from a spool, since listing.
+    if (isinstance(error, BinaryFileError) or taken_away) and not found.named:
         log.warning("skipped %s", error)
         return Outcome(name, "skipped", note=str(error))
     return Outcome(name, "failed", note=str(error))

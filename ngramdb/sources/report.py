@@ -1,16 +1,14 @@
 """What an ingest, import or merge did with each source, and the rule for changed ones."""
 
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import count
 from typing import NamedTuple
 
 from ngramdb.common.errors import InputError, UsageError
 from ngramdb.common.feedback import plural
 from ngramdb.common.rows import Rows
-from ngramdb.sources.catalogue import Source, source_named
-from ngramdb.sources.writer import SourceWriter
+from ngramdb.sources.catalogue import Source
 
 
 class Outcome(NamedTuple):
@@ -25,8 +23,8 @@ class Outcome(NamedTuple):
 class Report(Rows[Outcome]):
     """One row for each source."""
 
-    def __init__(self) -> None:
-        super().__init__(Outcome)
+    def __init__(self, outcomes: Iterable[Outcome] = ()) -> None:
+        super().__init__(Outcome, outcomes)
 
     @property
     def sentences(self) -> int:
@@ -39,6 +37,7 @@ class Report(Rows[Outcome]):
     def summary(self) -> str:
         actions = Counter(outcome.action for outcome in self)
         sources = ", ".join(f"{number:,} {action}" for action, number in actions.items())
+        sources = sources or "no files"
         counted = f"{plural(self.sentences, 'sentence')}, {plural(self.tokens, 'token')}"
         return f"{counted if self.sentences or self.tokens else 'no sentences'} ({sources})"
 
@@ -78,16 +77,3 @@ class OnChange:
                 f"cannot replace {old.name}: a store made with --counts-only cannot take the old "
                 "version out; use --keep-both"
             )
-
-    def make_room(self, writer: SourceWriter, old: Source, taken: Container[str] = ()) -> str:
-        """Free the old source's name. Answers the action to report."""
-        self.check(old)
-        if self.replace:
-            writer.remove_source(old)
-            return "replaced"
-        names = (f"{old.name} (version {number})" for number in count(1))
-        old.name = next(
-            name for name in names if name not in taken and not source_named(writer.update, name)
-        )
-        writer.save(old)
-        return "added"

@@ -9,7 +9,7 @@ from ngramdb.common.arrays import Ints
 from ngramdb.common.errors import StoreError
 from ngramdb.counts.update import CountUpdate
 from ngramdb.text.tokenizers.base import Tokenizer
-from ngramdb.text.tokenizers.sentences import UNK, Lexicon
+from ngramdb.text.tokenizers.sentences import Lexicon
 
 _IN_MEMORY = 1 << 25
 _ID_BYTES = 4
@@ -48,11 +48,9 @@ class Staging:
             self._file.seek(start * _ID_BYTES)
             yield np.frombuffer(self._file.read(length * _ID_BYTES), np.int32)
 
-    def blank_out(self, spans: Spans, words: Ints) -> None:
-        """Turn these words into `<unk>`."""
-        for (start, _), ids in zip(spans, self.read(spans), strict=True) if len(words) else []:
-            self._file.seek(start * _ID_BYTES)
-            self._file.write(np.where(np.isin(ids, words), UNK, ids).tobytes())
+    def overwrite(self, span: tuple[int, int], ids: Ints) -> None:
+        self._file.seek(span[0] * _ID_BYTES)
+        self._file.write(ids.tobytes())
 
     def intern(self, update: CountUpdate) -> Ints:
         """The store's id for each id of the lexicon."""

@@ -1,5 +1,6 @@
-"""Keeping sources and counts in step: what is deposited is counted, and can be withdrawn."""
+"""Keeping sources and counts in step: what a source gains or loses, the counts do too."""
 
+import secrets
 from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,20 +15,12 @@ from ngramdb.common.errors import UsageError
 from ngramdb.common.feedback import utc_now
 from ngramdb.counting.ngram_counts import NgramCounts, adds_up, by_order, filled, summed
 from ngramdb.counts.snapshot import Snapshot
-from ngramdb.counts.update import CountUpdate
+from ngramdb.counts.update import CountUpdate, updating_counts
 from ngramdb.database import schema
 from ngramdb.database.connection import Connection
-from ngramdb.database.database import Database
-from ngramdb.database.settings import Settings
-from ngramdb.sources.catalogue import (
-    ADDED,
-    Chunk,
-    Source,
-    all_sources,
-    chunks_of,
-    packed,
-    source_named,
-)
+from ngramdb.database.database import Database, NewStore
+from ngramdb.sources.catalogue import ADDED, COUNTS, Source, all_sources, source_named
+from ngramdb.sources.chunks import Chunk, chunks_of, packed
 from ngramdb.text.tokenizers.sentences import BOS, UNK, in_parts, sentence_hashes
 
 # Ids that are counted at once, at ten bytes each. Longer texts take several rounds.
@@ -43,13 +36,14 @@ _NEXT_IDS = sa.select(
         for table in (schema.sources, schema.chunks)
     )
 )
+_PARTS = sa.select(schema.sources.c.id).where(schema.sources.c.part_of == sa.bindparam("job"))
 _INSERT_SOURCE = sa.insert(schema.sources)
 _INSERT_CHUNK = sa.insert(schema.chunks)
 
 
 @contextmanager
-def writing_sources(database: Database, new: Settings | None = None) -> Iterator["SourceWriter"]:
-    with database.write(new) as update:
+def writing_sources(database: Database, new: NewStore | None = None) -> Iterator["SourceWriter"]:
+    with updating_counts(database, new) as update:
         writer = SourceWriter(update)
         yield writer
         writer.flush()
@@ -65,7 +59,7 @@ def cut_off_tables(snapshot: Snapshot) -> list[NgramCounts]:
 class SourceWriter:
     def __init__(self, update: CountUpdate) -> None:
         self.update = update
-        self._next_source, self._next_chunk = update.connection.rows(_NEXT_IDS)[0]
+        self._next_source, self._next_chunk = update.connection.execute(_NEXT_IDS).one()
         self._changed: dict[int, Source | None] = {}
         self._chunks: list[tuple[int, Source, Ints | NgramCounts]] = []
         self._buffered = 0
@@ -75,6 +69,7 @@ class SourceWriter:
     def new_source(self, name: str, kind: str, **details: Any) -> Source:
         defaults: dict[str, Any] = {
             "added_at": utc_now(),
+            "uid": None if kind == ADDED else secrets.token_hex(8),
             "has_content": int(not self.update.settings.counts_only),
         }
         source = Source(self._next_source, name, kind, **(defaults | details))
@@ -134,18 +129,25 @@ class SourceWriter:
     def rewrite(self, source: Source, chunk: Chunk, content: Ints | NgramCounts | None) -> None:
         """Replace or drop what a chunk holds, leaving the counts alone."""
         connection = self.update.connection
-        connection.delete(schema.chunks, np.array([[chunk.id]]))
+        connection.direct.delete(schema.chunks, np.array([[chunk.id]]))
         if source.kind == ADDED:
-            connection.delete(schema.sentences, _index_rows(chunk.id, chunk.content()))
+            connection.direct.delete(
+                schema.sentences, sentence_index_rows(chunk.id, chunk.content())
+            )
         if content is not None and len(content):
             self._put(chunk.id, source, content)
 
     def remove_source(self, source: Source) -> None:
-        """Take a whole source out."""
+        self.remove_content(source)
+        self.forget(source)
+        if source.kind == COUNTS:
+            for number in self.update.connection.execute(_PARTS, {"job": source.id}).scalars():
+                self._changed[number] = None
+
+    def remove_content(self, source: Source) -> None:
         for chunk in chunks_of(self.update, source, backwards=True):
             self.count(source, chunk.content(), -1)
             self.rewrite(source, chunk, None)
-        self.forget(source)
 
     def forget(self, source: Source) -> None:
         self._changed[source.id] = None
@@ -194,19 +196,22 @@ def _insert_chunks(
     chunks: list[tuple[int, Source, Ints | NgramCounts]], connection: Connection
 ) -> None:
     rows = [Chunk(number, source.id, *packed(content)) for number, source, content in chunks]
-    connection.each(_INSERT_CHUNK, [row._asdict() for row in rows])
-    indexed = [_index_rows(number, ids) for number, source, ids in chunks if source.kind == ADDED]
+    connection.execute(_INSERT_CHUNK, [row._asdict() for row in rows])
+    indexed = [
+        sentence_index_rows(number, ids) for number, source, ids in chunks if source.kind == ADDED
+    ]
     if indexed:
         hashes = np.concatenate(indexed)
-        connection.append(schema.sentences, hashes[hashes[:, 0].argsort()])
+        connection.direct.append(schema.sentences, hashes[hashes[:, 0].argsort()])
 
 
 def _replace_sources(sources: dict[int, Source | None], connection: Connection) -> None:
-    connection.delete(schema.sources, np.array(list(sources))[:, None])
-    connection.each(_INSERT_SOURCE, [vars(source) for source in sources.values() if source])
+    connection.direct.delete(schema.sources, np.array(list(sources))[:, None])
+    if rows := [vars(source) for source in sources.values() if source]:
+        connection.execute(_INSERT_SOURCE, rows)
 
 
-def _index_rows(chunk: int, framed: Ints | NgramCounts) -> Ints:
+def sentence_index_rows(chunk: int, framed: Ints | NgramCounts) -> Ints:
     assert not isinstance(framed, NgramCounts)
     hashes = np.unique(sentence_hashes(framed))
     return np.column_stack([hashes, np.full(len(hashes), chunk)])

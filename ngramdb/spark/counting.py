@@ -23,16 +23,15 @@ from ngramdb.common.arrays import Floats, Ints, run_starts
 from ngramdb.common.errors import InputError, UsageError, import_extra
 from ngramdb.common.outputs import PathLike
 from ngramdb.counting.ngram_counts import NgramCounts, summed, tables_of_text
-from ngramdb.database.database import Database
 from ngramdb.database.settings import Settings
 from ngramdb.sources.adding import framed_items
-from ngramdb.sources.catalogue import all_sources, source_name
-from ngramdb.sources.changes import stored_among
-from ngramdb.sources.imports import store_tables
+from ngramdb.sources.catalogue import source_name
 from ngramdb.sources.report import OnChange, Report
+from ngramdb.spark.jobs import Job
 from ngramdb.spark.session import explained_failures, text_column
 from ngramdb.text.formats.documents import ReadOptions, documents_of, sample_of
-from ngramdb.text.formats.folders import InputPath, find_files
+from ngramdb.text.formats.files import File
+from ngramdb.text.formats.folders import InputPath, find_files, folders_among
 from ngramdb.text.passages import batches
 from ngramdb.text.tokenizers.base import MARKERS, Tokenizer
 from ngramdb.text.tokenizers.sentences import Lexicon, check_vocabulary_size, sentence_hashes
@@ -60,7 +59,7 @@ def ingest(
         settings = database.stored_settings() or database.requested.for_new_store(
             "\n".join(text[:2000] for text in texts.take(200))
         )
-        return _count(texts, database, settings, name, OnChange(replace, keep_both))
+        return _count(texts, Job(database, name, OnChange(replace, keep_both)), settings)
 
 
 def ingest_files(
@@ -79,17 +78,26 @@ def ingest_files(
     if not found or any(entry.is_stream for entry in found):
         raise UsageError("Spark needs files that its executors can read; give files or folders")
     database, context = store.database, session.sparkContext
-    if settings := database.stored_settings():
-        with database.read() as snapshot:
-            for path in stored_among(snapshot, found):
-                raise UsageError(f"{path} is a stored source and would count twice; --exclude it")
-    settings = settings or database.requested.for_new_store(sample_of(found, options))
+    name = source_name(os.path.realpath(paths[0])) if len(paths) == 1 else None
+    job = Job(database, name, OnChange(replace, keep_both))
+    if not (found := job.choose_files(found, folders_among(paths))):
+        return job.finish_without_counting()
+    settings = database.stored_settings() or database.requested.for_new_store(
+        sample_of(found, options)
+    )
     files = context.parallelize(found, min(len(found), 16 * context.defaultParallelism))
+    with explained_failures():
+        job.describe_files(files.map(_read_through).collect())
     blocks = files.flatMap(partial(_read, reading=options, tokenizer=settings.tokenizer))
     if len(found) < context.defaultParallelism:
         blocks = blocks.repartition(context.defaultParallelism)
-    name = source_name(os.path.realpath(paths[0])) if len(paths) == 1 else None
-    return _count(blocks.flatMap(iter), database, settings, name, OnChange(replace, keep_both))
+    return _count(blocks.flatMap(iter), job, settings)
+
+
+def _read_through(found: InputPath) -> File:
+    file = File(found.path)
+    file.read_through()
+    return file
 
 
 def _read(found: InputPath, reading: ReadOptions, tokenizer: Tokenizer) -> Iterator[list[Any]]:
@@ -97,9 +105,7 @@ def _read(found: InputPath, reading: ReadOptions, tokenizer: Tokenizer) -> Itera
         yield from batches(document.items(tokenizer), 1 << 16)
 
 
-def _count(
-    texts: Any, database: Database, settings: Settings, name: str | None, on_change: OnChange
-) -> Report:
+def _count(texts: Any, job: Job, settings: Settings) -> Report:
     on_disk = import_extra("pyspark", "spark").StorageLevel.DISK_ONLY
     with ExitStack() as stack:
         stack.enter_context(explained_failures())
@@ -123,28 +129,16 @@ def _count(
         shuffled = counted.partitionBy(settings.order * ranges, int)
         merged = shuffled.mapPartitions(_sum_range).persist(on_disk)
         stack.callback(merged.unpersist)
-        if not _is_stored(database, digest):
+        if not job.is_stored(digest):
             # The cluster does its work now, before other writers are made to wait.
             unigrams = merged.map(lambda table: int(table.counts.sum()) * (table.order == 1)).sum()
             if unigrams != frequencies.sum():
                 raise InputError("the data changed while it was counted; checkpoint it first")
-        details = {"digest": digest, "has_content": int(not settings.counts_only)}
-        tables = _streamed(merged)
-        name = name or f"spark job {digest[:12]}"
-        return store_tables(
-            database, settings, name, words, frequencies, tables, on_change, details
-        )
+        return job.commit(settings, digest, words, frequencies, _streamed(merged))
 
 
 def _streamed(merged: Any) -> Iterator[NgramCounts]:
     yield from merged.toLocalIterator(prefetchPartitions=True)
-
-
-def _is_stored(database: Database, digest: str) -> bool:
-    if not database.stored_settings():
-        return False
-    with database.read() as snapshot:
-        return any(source.digest == digest for source in all_sources(snapshot))
 
 
 def _tokenise(texts: Iterable[str], tokenizer: Tokenizer) -> Iterator[Segment]:

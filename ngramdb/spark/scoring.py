@@ -4,15 +4,19 @@ import atexit
 import hashlib
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
+from contextlib import ExitStack
 from functools import cache
 from typing import Any
 
 from ngramdb.api.models import FrozenModel, kind_of, load
+from ngramdb.common.drafts import scratch_folder
 from ngramdb.common.errors import UsageError, import_extra
 from ngramdb.common.outputs import PathLike
 from ngramdb.spark.session import text_column
+
+_copies = ExitStack()  # Executors may fetch a model for as long as the driver lives.
+atexit.register(_copies.close)
 
 
 def score(
@@ -54,7 +58,6 @@ def _ship(context: Any, path: str) -> str:
 def _shipped(context: Any, path: str, *version: int) -> str:
     """Spark knows a file by its name alone, so each version of a model gets a name of its own."""
     name = hashlib.sha256(repr((path, version)).encode()).hexdigest()[:16] + ".lm"
-    copy = os.path.join(tempfile.mkdtemp(prefix="ngramdb-"), name)
-    atexit.register(shutil.rmtree, os.path.dirname(copy), ignore_errors=True)
-    context.addFile(shutil.copyfile(path, copy))
+    copy = _copies.enter_context(scratch_folder()) / name
+    context.addFile(str(shutil.copyfile(path, copy)))
     return name

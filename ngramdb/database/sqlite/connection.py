@@ -1,32 +1,35 @@
-"""All that is particular to SQLite: files, locks, the write-ahead log and passing batches."""
+"""One connection to SQLite: its settings, transactions, guarded queries and scrubbing."""
 
-import os
 import re
 import sqlite3
-import time
+import threading
 from collections.abc import Iterator, Sequence
-from functools import cache, lru_cache
-from pathlib import Path
-from typing import Any
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING
 
-import numpy as np
 import sqlalchemy as sa
-from numpy.typing import NDArray
-from sqlalchemy.dialects import sqlite
-from sqlalchemy.ext.compiler import compiles
 
-from ngramdb.common.arrays import Ints
-from ngramdb.common.errors import StoreError, UsageError
-from ngramdb.common.feedback import log
-from ngramdb.common.outputs import open_databases
+from ngramdb.common.errors import ReadOnlyError, StoreError, UsageError
+from ngramdb.common.sqlite_files import error_code
 from ngramdb.database import schema
-from ngramdb.database.connection import Backend, Connection, Parameters, Row, Statement, literal_sql
+from ngramdb.database.connection import Connection, Parameters, Query, Result
+from ngramdb.database.sqlite.direct import SQLiteCursor
+from ngramdb.database.sqlite.locks import file_id, writers_turn
+from ngramdb.database.sqlite.log import LOG_LIMIT, bound_log, checkpoint, log_size
 
-_ROWS_A_STATEMENT = 1024
-_LOG_LIMIT = 4 << 20
-_SMALLEST_DATABASE = 512
+if TYPE_CHECKING:
+    from ngramdb.database.sqlite.backend import SQLiteBackend, SQLiteFile
+
 _SECONDS_TO_SCRUB = 60
-
+_SECONDS_FOR_OWN_READER = 2  # Time enough for a stream of rows to step aside.
+_PRAGMAS = (
+    "synchronous = EXTRA",
+    "fullfsync = ON",  # Without it, a commit on macOS stops at the drive's cache.
+    "cache_size = -65536",
+    "temp_store = MEMORY",
+    "wal_autocheckpoint = 0",
+    f"journal_size_limit = {LOG_LIMIT}",
+)
 _READING = {
     sqlite3.SQLITE_SELECT,
     sqlite3.SQLITE_READ,
@@ -36,294 +39,182 @@ _READING = {
 _HARMLESS_PRAGMAS = {"table_info", "table_xinfo", "table_list", "index_list", "index_info"}
 
 
-@compiles(schema.LookupJoin, "sqlite")
-def _cross_join(join: schema.LookupJoin, compiler: Any, **options: Any) -> str:
-    """SQLite never reorders the sides of a CROSS JOIN."""
-    options.pop("asfrom", None)
-    left, right = (
-        compiler.process(side, asfrom=True, **options) for side in (join.left, join.right)
-    )
-    return f"{left} CROSS JOIN {right} ON {compiler.process(join.onclause, **options)}"
+class SQLiteConnection(Connection):
+    """To a database that nobody else has open: one in memory, or a draft."""
 
+    direct: SQLiteCursor
 
-def _code(error: BaseException) -> int:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+    def __init__(self, backend: "SQLiteBackend") -> None:
+        super().__init__(backend.engine.connect())
+        self.direct = SQLiteCursor(self.driver, backend.name)
+        self._backend = backend
+        self._remembered = self.sqlalchemy.info  # Lasts as long as the driver's connection.
 
-
-class SQLiteFile(Backend):
-    def __init__(self, path: str | None) -> None:
-        self.in_memory = path is None
-        self.name = "the store in memory" if path is None else path
-        self.address = ":memory:" if path is None else os.path.realpath(path)
-        open_databases[self.address] = open_databases.get(self.address, 0) + 1
-
-    def release(self) -> None:
-        open_databases[self.address] -= 1
-        if not open_databases[self.address]:
-            del open_databases[self.address]
-
-    def may_exist(self) -> bool:
-        if self.in_memory or not os.path.exists(self.address):
-            return self.in_memory
-        # SQLite takes a file of one byte for an empty database, and would overwrite it.
-        if (
-            not os.path.isfile(self.address)
-            or 0 < os.path.getsize(self.address) < _SMALLEST_DATABASE
-        ):
-            raise self.not_a_store()
+    def make_ready(self) -> bool:
+        if self._backend.callers_engine:  # Its listeners may issue a BEGIN when SQLAlchemy begins.
+            self.sqlalchemy.begin()
+            self.driver.rollback()
+        if "configured" not in self._remembered:
+            for pragma in _PRAGMAS:
+                self.direct.run(f"PRAGMA {pragma}")
+            self._remembered["configured"] = True
         return True
 
-    def not_a_store(self) -> StoreError:
-        return StoreError(
-            f"{self.name} is not an ngramdb store; the store is the first argument, "
-            "as in: ngramdb ingest corpus.db corpus.txt"
-        )
-
-    def frozen_state(self) -> tuple[int, int] | None:
-        """Time and size, if the file can only be read as one that nobody is changing.
-
-        A reader of a WAL database needs side files, which it cannot make in a read-only place.
-        """
-        path = self.address
-        if self.in_memory or not os.path.exists(path):
-            return None
-        if os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK):
-            return None
-        if os.path.exists(f"{path}-wal") or os.path.exists(f"{path}-journal"):
-            return None
-        status = os.stat(path)
-        return status.st_mtime_ns, status.st_size
-
-    def connect(self, create: bool) -> "SQLiteConnection":
-        return SQLiteConnection(self, create)
-
-    def explain(self, error: BaseException) -> BaseException | None:
-        error = getattr(error, "orig", error)
-        if not isinstance(error, sqlite3.Error):
-            return None
-        if _code(error) == sqlite3.SQLITE_NOTADB:
-            return self.not_a_store()
-        remedy = {
-            sqlite3.SQLITE_FULL: "free some space and run this again; no source is half stored",
-            sqlite3.SQLITE_IOERR: "check the disk and its free space, then run this again",
-            sqlite3.SQLITE_READONLY: "copy the store to a folder that you may write to",
-            sqlite3.SQLITE_CANTOPEN: "check that its folder exists and that you may use it",
-        }.get(_code(error), "the store may be damaged: run `ngramdb check`, or restore a backup")
-        return StoreError(f"{self.name}: {error}; {remedy}")
-
-
-class SQLiteConnection(Connection):
-    dialect = sqlite.dialect(paramstyle="named")
-
-    def __init__(self, file: SQLiteFile, create: bool) -> None:
-        self._file = file
-        self._frozen = file.frozen_state()
-        mode = "ro&immutable=1" if self._frozen else "rwc" if create else "rw"
-        uri = ":memory:" if file.in_memory else f"{Path(file.address).as_uri()}?mode={mode}"
-
-        def connect() -> sqlite3.Connection:
-            # A short timeout keeps Ctrl-C alive; `_patiently` does the real waiting.
-            return sqlite3.connect(
-                uri, timeout=0.1, uri=True, check_same_thread=False, cached_statements=1024
-            )
-
-        super().__init__(
-            sa.create_engine(
-                "sqlite://", creator=connect, poolclass=sa.NullPool, isolation_level="AUTOCOMMIT"
-            )
-        )
-        self._logging = file.in_memory
-        self._first_load = False
-        try:
-            for setting in (
-                "synchronous = EXTRA",
-                "cache_size = -65536",
-                "temp_store = MEMORY",
-                "wal_autocheckpoint = 0",
-                f"journal_size_limit = {_LOG_LIMIT}",
-            ):
-                self._patiently(f"PRAGMA {setting}")
-        except BaseException:
-            self.close()
-            raise
-
-    def _patiently(self, command: str) -> list[Row]:
-        announce_at = time.monotonic() + 1
-        while True:
-            try:
-                rows: list[Row] = self.cursor.execute(command).fetchall()
-                return rows
-            except sqlite3.OperationalError as error:
-                if _code(error) not in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL):
-                    raise
-            if time.monotonic() > announce_at:
-                log.warning("waiting for another writer to finish with %s", self._file.name)
-                announce_at = float("inf")
-            time.sleep(0.001)
-
-    def _spill_to_disk(self, spill: bool) -> None:
-        """Our statements' scratch data is small; a VACUUM's or a user's sort's may not be."""
-        if not self._file.in_memory:
-            self.cursor.execute(f"PRAGMA temp_store = {'FILE' if spill else 'MEMORY'}")
-
-    def is_current(self) -> bool:
-        return not self._frozen or self._frozen == self._file.frozen_state()
-
     def begin(self, write: bool) -> None:
-        if not write:
-            self.cursor.execute("BEGIN")
-            self._patiently("PRAGMA schema_version")  # The first read fixes the snapshot.
-            return
-        # A new store's first load goes straight into the file, so its pages are written once.
-        if (
-            not self._logging
-            and not self._first_load
-            and self._patiently("PRAGMA page_count")[0][0]
-        ):
-            self._start_logging()
-        self._patiently("BEGIN EXCLUSIVE")
+        self.direct.run("BEGIN EXCLUSIVE" if write else "BEGIN")
 
-    def commit(self) -> None:
-        super().commit()
-        if self._frozen and self._frozen[0] != os.stat(self._file.address).st_mtime_ns:
-            raise StoreError(f"another user changed {self._file.name} while it was read; try again")
+    def after_write(self, large: bool) -> None:
+        pass
 
-    def _start_logging(self) -> None:
-        self._patiently("PRAGMA journal_mode = WAL")
-        self._logging = True
-
-    def prepare(self) -> None:
-        self._first_load = True
-
-    def after_write(self, loaded: bool) -> None:
-        if not self._logging:
-            self._start_logging()
-        elif not self._file.in_memory and self._log_size() > _LOG_LIMIT and self._checkpoint():
-            self._write_if_free()
-
-    def _log_size(self) -> int:
-        try:
-            return os.path.getsize(f"{self._file.address}-wal")
-        except FileNotFoundError:
-            return 0
-
-    def _checkpoint(self) -> bool:
-        """Copy the log into the file; true if no reader held any of it back.
-
-        Before SQLite 3.51.3, a commit that overlaps a checkpoint can lose data. So automatic
-        checkpoints are off, and a second connection holds the write lock throughout.
-        """
-        guard = sqlite3.connect(self._file.address, timeout=0, isolation_level=None)
-        try:
-            guard.execute("BEGIN IMMEDIATE")
-            for _ in range(2):  # The second catches up with readers that were just finishing.
-                busy, logged, copied = self._patiently("PRAGMA wal_checkpoint(PASSIVE)")[0]
-            return bool(not busy and logged == copied)
-        except sqlite3.OperationalError as error:
-            if _code(error) != sqlite3.SQLITE_BUSY:
-                raise
-            return False  # The writer that holds the lock will do it.
-        finally:
-            guard.close()
-
-    def _write_if_free(self) -> None:
-        """The first write after a full checkpoint restarts the log, which shrinks its file."""
-        try:
-            self.cursor.execute("PRAGMA user_version = 0")
-        except sqlite3.OperationalError as error:
-            if _code(error) != sqlite3.SQLITE_BUSY:
-                raise
-
-    def scrub(self) -> None:
-        self._spill_to_disk(True)
-        self._patiently("VACUUM")
-        self._spill_to_disk(False)
-        deadline = time.monotonic() + _SECONDS_TO_SCRUB
-        while not self._file.in_memory and (
-            not self._checkpoint() or self._patiently("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
-        ):
-            if time.monotonic() > deadline:
-                raise StoreError(
-                    f"the words are out of the model, but a reader keeps old pages of "
-                    f"{self._file.name} alive; close it and run erase again"
-                )
-            time.sleep(0.05)
-
-    def copy_to(self, path: str) -> None:
-        self.cursor.execute("VACUUM INTO ?", [path])
+    def names(self) -> set[str]:
+        return {name for (name,) in self.direct.run("SELECT name FROM sqlite_master")}
 
     def holds_store(self) -> bool:
-        names = {name for (name,) in self.cursor.execute("SELECT name FROM sqlite_master")}
-        if names and schema.version.name not in names:
-            raise self._file.not_a_store()
+        if (names := self.names()) and schema.version.name not in names:
+            raise self._backend.not_a_store()
         return bool(names)
 
+    def prepare_new_store(self) -> None:
+        pass
+
     def size(self) -> int:
-        pages, size = (self._patiently(f"PRAGMA page_{name}")[0][0] for name in ("count", "size"))
+        pages, size = (self.direct.run(f"PRAGMA page_{name}")[0][0] for name in ("count", "size"))
         return int(pages * size)
 
     def damage(self) -> list[str]:
-        return [text for (text,) in self.cursor.execute("PRAGMA quick_check(5)") if text != "ok"]
+        return [text for (text,) in self.direct.run("PRAGMA quick_check(5)") if text != "ok"]
 
-    def feed(self, statement: Statement, batch: NDArray[Any]) -> list[Row]:
-        return self._in_parts(_around_batch(statement, batch.shape[1]), batch)
+    def scrub(self) -> None:
+        with self._scratch_on_disk():
+            self.direct.run("VACUUM")
 
-    def append(self, table: sa.TableClause, rows: NDArray[Any]) -> None:
-        self._in_parts(_around_values(table), rows)
-
-    def _in_parts(self, around: tuple[str, str], batch: NDArray[Any]) -> list[Row]:
-        rows: list[Row] = []
-        start, (height, width) = 0, batch.shape
-        values = batch.ravel().tolist() if batch.dtype == object else batch.ravel().data
-        while left := height - start:
-            # Few distinct sizes, so that prepared statements are reused.
-            size = left if left <= 8 else min(1 << left.bit_length() - 1, _ROWS_A_STATEMENT)
-            part = values[start * width : (start + size) * width]
-            rows += self.cursor.execute(_with_values(around, size, width), part).fetchall()
-            start += size
-        return rows
-
-    def user_query(self, query: str, parameters: Parameters) -> Iterator[Row]:
-        cursor = self.driver.cursor()
-        self._spill_to_disk(True)
-        self.driver.set_authorizer(_only_reading)
-        # Returning to Python now and then lets Ctrl-C stop a long query.
-        self.driver.set_progress_handler(lambda: 0, 1_000_000)
+    @contextmanager
+    def _scratch_on_disk(self) -> Iterator[None]:
+        """Our statements' scratch data is small; a VACUUM's or a user's sort's may not be."""
+        if self._backend.in_memory:
+            yield
+            return
+        self.direct.run("PRAGMA temp_store = FILE")
         try:
-            cursor.execute(query, parameters)
-            yield tuple(column[0] for column in cursor.description or ())
-            yield from cursor
-        except (sqlite3.Error, OverflowError, UnicodeError) as error:
-            if _code(error) == sqlite3.SQLITE_INTERRUPT:
-                raise KeyboardInterrupt from None
-            refused = _code(error) == sqlite3.SQLITE_AUTH
-            cause = "it may only read; use ingest or remove to change a store" if refused else error
-            raise UsageError(f"the query failed: {cause}") from error
+            yield
         finally:
-            cursor.close()
-            self.driver.set_authorizer(None)
-            self.driver.set_progress_handler(None, 0)
-            self._spill_to_disk(False)
+            self.direct.run("PRAGMA temp_store = MEMORY")
 
-    insert = staticmethod(sqlite.insert)
-
-    @staticmethod
-    @cache
-    def delete_statement(table: sa.TableClause, key_width: int) -> Statement:
-        key = sa.tuple_(*list(table.c)[:key_width])
-        return sa.delete(table).where(key.in_(sa.select(schema.batch(key_width))))
-
-    @staticmethod
-    def gather(column: schema.Column) -> schema.Column:
-        return sa.func.group_concat(column)
-
-    @staticmethod
-    def unpack(parts: Sequence[Any]) -> Ints:
-        return np.fromstring(",".join(parts), np.int64, sep=",")
+    @contextmanager
+    def user_query(self, query: Query, parameters: Parameters) -> Iterator[Result]:
+        with self._scratch_on_disk():
+            self.driver.set_authorizer(_only_reading)
+            # Returning to Python now and then lets Ctrl-C stop a long query.
+            self.driver.set_progress_handler(lambda: 0, 1_000_000)
+            try:
+                with self._run_query(query, parameters) as result:
+                    yield result
+            except (sa.exc.SQLAlchemyError, OverflowError, UnicodeError) as error:
+                if error_code(error) == sqlite3.SQLITE_INTERRUPT:
+                    raise KeyboardInterrupt from None
+                cause = getattr(error, "orig", error)
+                if error_code(error) == sqlite3.SQLITE_AUTH:
+                    cause = "it may only read; use ingest or remove to change a store"
+                raise UsageError(f"the query failed: {cause}") from error
+            finally:
+                self.driver.set_authorizer(None)
+                self.driver.set_progress_handler(None, 0)
 
     @staticmethod
     def matches(column: schema.Column, literals: Sequence[str]) -> schema.Column:
         return column.op("GLOB")("*".join(re.sub(r"[*?\[]", r"[\g<0>]", text) for text in literals))
+
+
+class SharedFileConnection(SQLiteConnection):
+    """To a store's file, which other threads and processes may have open too."""
+
+    _backend: "SQLiteFile"
+    _log_size = 0  # When this writer's turn began.
+    _has_turn = False
+
+    def make_ready(self) -> bool:
+        file = self._backend
+        opened_at = self._remembered.get("immutable")
+        if opened_at and opened_at != file.immutable_version():
+            return False
+        super().make_ready()
+        if not (opened_at or (file.anchor.held and "log" in self._remembered)):
+            self._anchor_log()
+        return True
+
+    def _anchor_log(self) -> None:
+        self.direct.run("PRAGMA schema_version")  # Reading opens the log, if the file has one.
+        if self.direct.run("PRAGMA journal_mode") != [("wal",)]:
+            return
+        if not self._backend.anchor.hold():
+            raise self._lost_log()
+        self._remembered.setdefault("log", file_id(self._backend.log))
+
+    def _lost_log(self) -> StoreError:
+        return StoreError(
+            f"the log of {self._backend.name} was deleted while this program had the store open; "
+            "close every connection to it, those of sqlite3 too, and open it again"
+        )
+
+    def _require_live_log(self) -> None:
+        if "log" not in self._remembered or self._remembered["log"] != file_id(self._backend.log):
+            raise self._lost_log()
+
+    def _start_log(self) -> None:
+        """A backup, or an empty file, has no log until it needs one."""
+        if self._remembered.get("immutable"):
+            raise ReadOnlyError(
+                f"{self._backend.name} is read-only; copy the store to a folder that you may "
+                "write to"
+            )
+        if "log" not in self._remembered:
+            self.direct.run("PRAGMA journal_mode = WAL")
+            self._anchor_log()
+
+    def let_writers_pass(self) -> None:
+        if "log" not in self._remembered and not self._backend.is_read_only():
+            self._start_log()
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        self._start_log()
+        self._require_live_log()
+        with ExitStack() as stack:
+            with suppress(OSError):  # SQLite will say why this user may not write.
+                stack.enter_context(writers_turn(self._backend.log, self._backend.name))
+            self._log_size, self._has_turn = log_size(self._backend.address), True
+            yield
+
+    def commit(self) -> None:
+        super().commit()
+        if self._has_turn:
+            self._require_live_log()
+        opened_at = self._remembered.get("immutable")
+        if opened_at and opened_at != self._backend.version():
+            raise StoreError(
+                f"another user changed {self._backend.name} while it was read; try again"
+            )
+
+    def _this_thread_is_reading(self) -> bool:
+        """Then a wait for the readers could never end."""
+        return sum(own == threading.get_ident() for own in self._backend.borrowers()) > 1
+
+    def after_write(self, large: bool) -> None:
+        file = self._backend
+        if log_size(file.address) > LOG_LIMIT:
+            patient = not self._this_thread_is_reading()
+            bound_log(self.direct, file.address, file.name, self._log_size, patient)
+
+    def scrub(self) -> None:
+        file = self._backend
+        wait = _SECONDS_FOR_OWN_READER if self._this_thread_is_reading() else _SECONDS_TO_SCRUB
+        with self.turn():
+            super().scrub()
+            if not checkpoint(self.direct, file.address, "TRUNCATE", wait):
+                raise StoreError(
+                    f"the text is out of the model, but a reader keeps old pages of {file.name} "
+                    "alive; let it finish, and run erase again"
+                )
 
 
 def _only_reading(action: int, subject: str | None, *_: object) -> int:
@@ -331,21 +222,3 @@ def _only_reading(action: int, subject: str | None, *_: object) -> int:
     # Table-valued functions such as json_each ask to update the schema table, but never do.
     harmless |= action == sqlite3.SQLITE_UPDATE and subject == "sqlite_master"
     return sqlite3.SQLITE_OK if harmless or action in _READING else sqlite3.SQLITE_DENY
-
-
-@cache
-def _around_values(table: sa.TableClause) -> tuple[str, str]:
-    # The whole transaction is undone on failure, so a statement needs no journal of its own.
-    insert = sa.insert(table).prefix_with("OR FAIL").compile(dialect=SQLiteConnection.dialect)
-    return str(insert).partition("VALUES")[0], ""
-
-
-@cache
-def _around_batch(statement: Statement, width: int) -> tuple[str, str]:
-    names = ",".join(schema.batch(width).c.keys())
-    return f"WITH batch({names}) AS (", f") {literal_sql(SQLiteConnection, statement)}"
-
-
-@lru_cache(maxsize=2048)
-def _with_values(around: tuple[str, str], height: int, width: int) -> str:
-    return ("VALUES " + ",".join([f"({','.join('?' * width)})"] * height)).join(around)

@@ -1,7 +1,7 @@
 """A file read for its text, whether it is plain, JSON Lines or CSV."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -70,6 +70,16 @@ class Document:
             return "jsonl"
         # A folder may hold plain text beside the tables that a field was named for.
         return "csv" if self._reading.field and content_suffix(self.file.path) != ".txt" else "text"
+
+    @contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        """Put the file's name into an error about its text."""
+        try:
+            yield
+        except InputError as error:
+            if self.file.label in str(error):
+                raise
+            raise InputError(f"{self.file.label}: {error}") from error
 
     def lines(self) -> Iterator[str]:
         return lines_of(chain([self.opening], self._remaining))

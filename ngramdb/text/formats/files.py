@@ -15,14 +15,14 @@ import numpy as np
 
 from ngramdb.common.errors import BinaryFileError, InputError, UsageError
 from ngramdb.common.feedback import Advance, ignore
-from ngramdb.common.outputs import open_databases
+from ngramdb.common.sqlite_files import belongs_to_database
 
 STANDARD_INPUT = "-"
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 MAX_LINE_LENGTH = 1 << 28
+HEAD_SIZE = 1 << 10
 
 _BLOCK = 1 << 18
-_NOTHING = hashlib.sha256().hexdigest()
 _CONTROL_BYTES = bytes([*range(1, 8), *range(14, 27), 28, 29, 30, 31, 127])
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
@@ -32,6 +32,26 @@ class Fingerprint(NamedTuple):
 
     digest: str
     size: int
+
+
+class _Hasher:
+    """Also notes the digest of each start of the content whose size is among the sorted `sizes`."""
+
+    def __init__(self, sizes: Sequence[int]) -> None:
+        self._sizes, self._hash, self._size = sizes, hashlib.sha256(), 0
+        self.starts = {0: self._hash.hexdigest()}
+
+    def update(self, block: bytes) -> None:
+        sizes, rest, end = self._sizes, memoryview(block), self._size + len(block)
+        for cut in sizes[bisect(sizes, self._size) : bisect(sizes, end)]:
+            self._hash.update(rest[: cut - self._size])
+            rest, self._size = rest[cut - self._size :], cut
+            self.starts[cut] = self._hash.hexdigest()
+        self._hash.update(rest)
+        self._size = end
+
+    def fingerprint(self) -> Fingerprint:
+        return Fingerprint(self._hash.hexdigest(), self._size)
 
 
 def content_suffix(path: str | os.PathLike[str]) -> str:
@@ -55,19 +75,27 @@ def check_encoding(encoding: str) -> None:
 class File:
     """A path, or standard input. `limit` reads it as it was when it had that many bytes."""
 
-    def __init__(self, path: str, limit: int = sys.maxsize, advance: Advance = ignore) -> None:
+    def __init__(
+        self, path: str, limit: int | None = None, advance: Advance = ignore, checkpoint: int = 0
+    ) -> None:
         self.path = path
         self.label = "standard input" if path == STANDARD_INPUT else path
-        self._limit = limit
+        self._limit = sys.maxsize if limit is None else limit
+        self._checkpoint = checkpoint
         self._advance = advance
         # Of the bytes that the last complete pass saw, however the file has changed since.
         self.fingerprint = Fingerprint("", 0)
+        # Those of their first HEAD_SIZE and first `checkpoint` bytes, if there are as many.
+        self.head: str | None = None
+        self.checkpoint_digest: str | None = None
 
     def byte_blocks(self, size: int = _BLOCK) -> Iterator[bytes]:
         from xopen import xopen
 
-        if self.path in open_databases:
-            raise BinaryFileError(f"{self.label} is a store, not text; the store comes first")
+        if belongs_to_database(self.path):
+            raise BinaryFileError(
+                f"{self.label} is a store, not text, or some other database; the store comes first"
+            )
         try:
             with ExitStack() as stack:
                 piped = self.path == STANDARD_INPUT
@@ -85,30 +113,33 @@ class File:
             raise InputError(f"cannot read {self.label}: {cause}") from error
 
     def _hashed_blocks(self, block_size: int = _BLOCK) -> Iterator[bytes]:
-        digest, size = hashlib.sha256(), 0
+        hasher = _Hasher(sorted({HEAD_SIZE, self._checkpoint}))
         for block in self.byte_blocks(block_size):
-            digest.update(block)
-            size += len(block)
+            hasher.update(block)
             yield block
-        self.fingerprint = Fingerprint(digest.hexdigest(), size)
+        self.fingerprint = hasher.fingerprint()
+        self.head = hasher.starts.get(HEAD_SIZE)
+        self.checkpoint_digest = hasher.starts.get(self._checkpoint)
         yield b""
 
+    def read_through(self) -> None:
+        """Set `fingerprint` and `head` without decoding anything."""
+        for _ in self._hashed_blocks():
+            pass
+
     def fingerprints(self, sizes: Sequence[int] = ()) -> list[Fingerprint]:
-        """Of the whole content, then of its starts of these sorted sizes, longest first."""
-        digest, size, starts = hashlib.sha256(), 0, [Fingerprint(_NOTHING, 0)] * (0 in sizes[:1])
+        """Of the whole content, then of its starts of these sorted sizes."""
+        hasher = _Hasher(sizes)
         for block in self.byte_blocks():
-            first, rest = size, memoryview(block)
-            for cut in sizes[bisect(sizes, first) : bisect(sizes, first + len(block))]:
-                digest.update(rest[: cut - size])
-                rest, size = rest[cut - size :], cut
-                starts.append(Fingerprint(digest.hexdigest(), size))
-            digest.update(rest)
-            size += len(rest)
-        return [Fingerprint(digest.hexdigest(), size), *reversed(starts)]
+            hasher.update(block)
+        starts = (Fingerprint(digest, size) for size, digest in hasher.starts.items())
+        return [hasher.fingerprint(), *starts]
 
     def packed_digest(self) -> str | None:
         """A digest of a compressed file as it lies, which spares unpacking it to compare."""
         if not self.path.endswith(COMPRESSED) or not os.access(self.path, os.R_OK):
+            return None
+        if belongs_to_database(self.path):
             return None
         with open(self.path, "rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

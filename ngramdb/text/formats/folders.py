@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from ngramdb.common.errors import InputError, UsageError
-from ngramdb.common.outputs import SQLITE_SIDE_FILES, PathLike, open_databases
+from ngramdb.common.outputs import PathLike
+from ngramdb.common.sqlite_files import belongs_to_database
 from ngramdb.text.formats.files import STANDARD_INPUT
 
 
@@ -39,14 +41,13 @@ def find_files(
     return found
 
 
+def folders_among(paths: Iterable[PathLike]) -> list[str]:
+    return [os.path.realpath(path) for path in paths if os.path.isdir(path)]
+
+
 def _matches(relative: str, patterns: Sequence[str]) -> bool:
     names = (relative, relative.rpartition("/")[2])
     return any(fnmatchcase(name, pattern.rstrip("/")) for pattern in patterns for name in names)
-
-
-def _is_open_store(path: str) -> bool:
-    database = path.rpartition("-")[0] if path.endswith(SQLITE_SIDE_FILES) else path
-    return database in open_databases
 
 
 def _walk(
@@ -68,6 +69,7 @@ def _walk(
             continue
         if entry.is_dir():
             yield from _walk(path, relative + "/", include, exclude, (*above, folder))
-        elif entry.is_file() and not _is_open_store(path):  # noqa: SIM102
-            if not include or _matches(relative, include):
-                yield InputPath(path, entry.stat().st_size, named=False)
+        elif entry.is_file() and (not include or _matches(relative, include)):
+            with suppress(FileNotFoundError):  # A spool or a log folder changes as it is listed.
+                if not belongs_to_database(path):
+                    yield InputPath(path, entry.stat().st_size, named=False)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ngramdb.common.errors import InputError, UsageError
 from ngramdb.common.outputs import PathLike
+from ngramdb.common.sqlite_files import belongs_to_database
 from ngramdb.text.tokenizers.base import Chars, Tokenizer, Verbatim, Whitespace
 from ngramdb.text.tokenizers.prose import Prose
 from ngramdb.text.tokenizers.subwords import Subwords, load_definition
@@ -31,6 +32,8 @@ def named_tokenizer(name: PathLike | Tokenizer | None) -> Tokenizer | None:
             f"unknown tokenizer {str(name)!r}; use {', '.join(BUILT_IN)} "
             "or the path of a tokenizer.json"
         )
+    if belongs_to_database(os.fspath(name)):
+        raise UsageError(f"{name} is a database, not a tokenizer.json")
     try:
         definition = Path(name).read_text("utf-8-sig")
         load_definition(definition)

@@ -18,7 +18,7 @@ _GERMAN = re.compile(r"ß|\b(?:und|der|das|ist|nicht|ein|eine|für|auf|ich|sich|
 _QUOTATION = re.compile(r"[\"“„«「][^\"“”„«»「」]{8,}|(?<!\w)['‘](?:[^'‘’]|['’](?=\w)){8,}")
 _GLUED_TITLE = re.compile(r"[-—_“‘„«]([A-ZА-Я]\w{1,4}\.\s+)$")
 _INNER_APOSTROPHE = re.compile(r"’(?<=\w’)(?=\w)")
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _CLOSING = frozenset(",.;:!?)]}%…”’»")
 _OPENING = frozenset("([{“‘„«¿¡$£€")
 _WIDE = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff\uff00-\uff65]")
@@ -28,7 +28,7 @@ _WIDE = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff\uff00-
 def _token_pattern() -> Any:
     import regex
 
-    letter = rf"[[\p{{L}}\p{{N}}\p{{M}}\u00ad\u200c\u200d]--[{_UNSPACED}]]"
+    letter = rf"[[\p{{L}}\p{{N}}\p{{M}}\u00ad\u200c\u200d]--[{UNSPACED_SCRIPTS}]]"
     # Apostrophes, hyphens and underscores join letters; points, commas and colons join digits.
     joint = r"(?:['\-_]|(?<=\d)[.,:](?=\d))"
     word = rf"{letter}+(?:{joint}{letter}+)*"

@@ -1,7 +1,7 @@
 """Subword tokens from a Hugging Face `tokenizer.json`, whose text is the definition."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -17,12 +17,25 @@ _SPELLED_AS_TOKEN = re.compile("[▁Ġ]|##")
 def load_definition(definition: str | None) -> Any:
     library = import_extra("tokenizers", "subwords")
     try:
-        editable = library.Tokenizer.from_str(definition)
-        # These settings suit a neural model's input; here they would lose or invent tokens.
-        editable.truncation = editable.padding = None
-        return editable.compile()
+        tokenizer = library.Tokenizer.from_str(definition)
+        # Truncation and padding suit a neural model's input; here they would lose or invent tokens.
+        if hasattr(tokenizer, "compile"):  # From version 1.
+            tokenizer.truncation = tokenizer.padding = None
+            return tokenizer.compile()
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        return tokenizer
     except Exception as error:  # The library's errors share no narrower class.
-        raise InputError(f"not a Hugging Face tokenizer.json ({error})") from error
+        raise InputError(
+            f"not a Hugging Face tokenizer.json for tokenizers {library.__version__} ({error})"
+        ) from error
+
+
+def _spelled(encoder: Any, encoding: Any) -> Iterable[str]:
+    """By id, as before version 1 an encoding spells an unknown piece as its text."""
+    if hasattr(encoder, "decode_tokens"):
+        return list(encoder.decode_tokens(encoding))
+    return map(encoder.id_to_token, encoding.ids)
 
 
 class Subwords(Tokenizer):
@@ -47,7 +60,7 @@ class Subwords(Tokenizer):
             tokens: list[str] = []
             encodings = encoder.encode_batch(texts, add_special_tokens=False)
             for encoding, special in zip(encodings, specials, strict=True):
-                tokens += encoder.decode_tokens(encoding)
+                tokens += _spelled(encoder, encoding)
                 if special:
                     tokens.append(BREAK if special == "\n" else special)
             yield tokens

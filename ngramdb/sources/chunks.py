@@ -1,0 +1,81 @@
+"""The compressed chunks in which sources keep their tokens or counts."""
+
+import sys
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+
+from ngramdb.common.arrays import Ints
+from ngramdb.common.errors import StoreError
+from ngramdb.counting.ngram_counts import NgramCounts
+from ngramdb.counts.snapshot import Snapshot
+from ngramdb.database import schema
+from ngramdb.sources.catalogue import Source
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_chunks = schema.chunks
+_CHUNK_IDS = (
+    sa.select(_chunks.c.id).where(_chunks.c.source == sa.bindparam("source")).order_by(_chunks.c.id)
+)
+_CHUNK = sa.select(_chunks).where(_chunks.c.id == sa.bindparam("id"))
+_ZSTD_OPTIONS: dict[int, int] = {
+    zstd.CompressionParameter.compression_level: 1,
+    zstd.CompressionParameter.checksum_flag: 1,
+}
+
+
+class Chunk(NamedTuple):
+    id: int
+    source: int
+    n: int  # The order of its counts; 0 for tokens.
+    data: bytes
+
+    def content(self) -> Ints | NgramCounts:
+        try:
+            planes = np.frombuffer(zstd.decompress(self.data), np.uint8)
+        except zstd.ZstdError as error:
+            raise StoreError(f"stored text is damaged ({error}); restore a backup") from error
+        size = 8 if self.n else 4
+        numbers = np.ascontiguousarray(planes.reshape(size, -1).T).view(f"<i{size}").ravel()
+        if not self.n:
+            return numbers
+        columns = numbers.reshape(self.n + 1, -1)
+        return NgramCounts(columns[:-1].T.astype(np.int32, order="C"), columns[-1])
+
+
+def packed(content: Ints | NgramCounts) -> tuple[int, bytes]:
+    """A chunk's `n` and `data`. Bytes of equal weight go together, which compresses best."""
+    if isinstance(content, NgramCounts):
+        n, numbers = (
+            content.order,
+            np.vstack([content.keys.T, content.counts]).astype("<i8").ravel(),
+        )
+    else:
+        n, numbers = 0, np.ascontiguousarray(content, "<i4")
+    planes = numbers.view(np.uint8).reshape(-1, numbers.itemsize).T
+    return n, zstd.compress(planes.tobytes(), options=_ZSTD_OPTIONS)
+
+
+def renumbered(content: Ints | NgramCounts, ids: Ints) -> Ints | NgramCounts:
+    return (
+        NgramCounts(ids[content.keys], content.counts)
+        if isinstance(content, NgramCounts)
+        else ids[content]
+    )
+
+
+def read_chunk(snapshot: Snapshot, number: int) -> Chunk:
+    return Chunk(*snapshot.connection.direct.rows(_CHUNK, id=number)[0])
+
+
+def chunks_of(snapshot: Snapshot, source: Source, backwards: bool = False) -> Iterator[Chunk]:
+    numbers = [
+        number for (number,) in snapshot.connection.direct.rows(_CHUNK_IDS, source=source.id)
+    ]
+    return (read_chunk(snapshot, number) for number in numbers[:: -1 if backwards else 1])
