@@ -6,7 +6,7 @@ import shutil
 from itertools import count
 from pathlib import Path
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -37,7 +37,7 @@ class Folder(RuleBasedStateMachine):
         self.place, self.stores = place, []
         self.folder = Path(f"folder{next(_numbers)}")
         self.log = self.folder / "app.log"
-        self.written = ""
+        self.written, self.copied = "", set()
         self.files = []  # All but the log and its rotations.
 
     @initialize(numbered=st.booleans(), suffix=st.sampled_from(["", ".gz"]))
@@ -89,8 +89,12 @@ class Folder(RuleBasedStateMachine):
     def copy(self, at, keep_time):
         """A copy beside its original is text written once more."""
         original = self.files[at % len(self.files)]
+        if len(text := original.read_text()) > 1000:
+            if text[:20] in self.copied:  # It could be taken for an earlier, deleted copy.
+                return
+            self.copied.add(text[:20])
         (shutil.copy2 if keep_time else shutil.copyfile)(original, self.new_name())
-        self.written += original.read_text()
+        self.written += text
 
     @precondition(lambda self: self.files)
     @rule(at=pick)
@@ -162,4 +166,6 @@ class Folder(RuleBasedStateMachine):
 
 
 def test_a_watched_folder_counts_each_text_once(place):
-    run_state_machine_as_test(lambda: Folder(place), settings=settings(stateful_step_count=16))
+    # Files' times take part, so a failure could not be shrunk reliably.
+    unshrunk = settings(stateful_step_count=16, phases=[Phase.generate])
+    run_state_machine_as_test(lambda: Folder(place), settings=unshrunk)

@@ -79,7 +79,7 @@ def import_files(
     report = Report()
     with writing_sources(database, NewStore(settings)) as writer:
         names = Names(writer)
-        outcome = admit_table(names, writer, arrival, on_change)
+        outcome = admit_table(names, arrival, on_change)
         if outcome.action in ("added", "replaced"):
             details = {"has_content": 1, "cut_off": int(not adds_up(tables))}
             source = store_tables(names, writer, arrival, words, frequencies, tables, **details)
@@ -95,9 +95,7 @@ def import_files(
     return report
 
 
-def admit_table(
-    names: Names, writer: SourceWriter, arrival: TableArrival, on_change: OnChange
-) -> Outcome:
+def admit_table(names: Names, arrival: TableArrival, on_change: OnChange) -> Outcome:
     """What is to become of a table. If it replaces a source, that is taken out here."""
     jobs = {source.part_of for source in names.sources.values()}  # These are known by their files.
     stored = [own for own in names.sources.values() if own.id not in jobs and own.part_of is None]
@@ -120,8 +118,7 @@ def admit_table(
     on_change.check(source)
     if not on_change.replace:
         return Outcome(arrival.path, "added")
-    names.free(source)
-    writer.remove_source(source)
+    names.remove(source)
     return Outcome(arrival.path, "replaced")
 
 

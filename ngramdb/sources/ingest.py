@@ -190,7 +190,7 @@ class Ingest:
         with writing_sources(self._database, NewStore(settings)) as writer:
             names = Names(writer)
             schedule.require_current(names, [staged.step for staged in group])
-            schedule.do_bookkeeping(names, writer)
+            schedule.do_bookkeeping(names)
             sources = [self._source_for(staged, names, writer) for staged in group]
             before = [(source.sentences, source.tokens) for source in sources]
             words = staging.lexicon.words
@@ -222,8 +222,7 @@ class Ingest:
             writer.save(old)
             return old
         if old and step.action == "replaced":
-            names.free(old)
-            writer.remove_source(old)
+            names.remove(old)
         source = writer.new_source(step.arrival.path, FILE, **staged.details)
         names.place(source, step.arrival.path)
         return source

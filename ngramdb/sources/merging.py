@@ -147,8 +147,7 @@ class _Merge:
             if source.size and held.size:  # A file that was emptied has started afresh.
                 self._on_change.check(held)
             if self._on_change.replace and held.part_of is None:
-                self._names.free(held)
-                self._writer.remove_source(held)
+                self._names.remove(held)
             self._add(source, "replaced" if self._on_change.replace else "added")
         elif held.part_of is not None:
             self._counts_twice(source, "Spark counted it together with other files")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import count
 
-from ngramdb.sources.catalogue import FILE, Source, sources_and_parts
+from ngramdb.sources.catalogue import COUNTS, FILE, Source, sources_and_parts
 from ngramdb.sources.writer import SourceWriter
 
 
@@ -24,10 +24,18 @@ class Names:
         return self._by_path.get(name) or self._by_name.get(name)
 
     def free(self, source: Source) -> None:
-        """Before a source moves or is removed."""
+        """Before a source moves."""
         for index, key in ((self._by_name, source.name), (self._by_path, source.path or "")):
             if index.get(key) is source:
                 del index[key]
+
+    def remove(self, source: Source) -> None:
+        others = self.sources.values() if source.kind == COUNTS else ()
+        parts = [own for own in others if own.part_of == source.id]
+        for own in (source, *parts):
+            self.free(own)
+            self.sources.pop(own.id, None)
+        self._writer.remove_source(source)
 
     def move(self, moves: Iterable[tuple[Source, str]]) -> None:
         """All at once, as in a rotation each takes the name that another is leaving."""

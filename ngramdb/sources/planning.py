@@ -14,7 +14,6 @@ from ngramdb.sources.identity import Decision, Verdict, plan
 from ngramdb.sources.names import Names
 from ngramdb.sources.report import OnChange
 from ngramdb.sources.rotation import live_log_of, unpacked_name
-from ngramdb.sources.writer import SourceWriter
 from ngramdb.text.formats.documents import ReadOptions
 from ngramdb.text.formats.files import HEAD_SIZE
 from ngramdb.text.formats.folders import InputPath
@@ -139,7 +138,7 @@ class Schedule:
         if any(source.sighting[:2] in files for source in unplanned):
             raise Overtaken
 
-    def do_bookkeeping(self, names: Names, writer: SourceWriter) -> None:
+    def do_bookkeeping(self, names: Names) -> None:
         moves = []
         for planned, arrival in self._sightings:
             source = names.sources[planned.id]

@@ -19,7 +19,7 @@ from ngramdb.sources.imports import admit_table, store_tables
 from ngramdb.sources.names import Names
 from ngramdb.sources.planning import Overtaken, Schedule
 from ngramdb.sources.report import OnChange, Outcome, Report
-from ngramdb.sources.writer import SourceWriter, writing_sources
+from ngramdb.sources.writer import writing_sources
 from ngramdb.text.formats.documents import ReadOptions
 from ngramdb.text.formats.files import File
 from ngramdb.text.formats.folders import InputPath
@@ -72,16 +72,14 @@ class Job:
         assert self._schedule
         if self._schedule.has_bookkeeping:
             with writing_sources(self._database) as writer:
-                self._update_files(Names(writer), writer)
+                self._update_files(Names(writer))
         return Report([Outcome(self._name or "spark job", "unchanged")])
 
-    def _update_files(self, names: Names, writer: SourceWriter) -> None:
+    def _update_files(self, names: Names) -> None:
         assert self._schedule
         for number in self._replaced & names.sources.keys():
             self._on_change.check(job := names.sources[number])
-            for source in (job, *(own for own in names.sources.values() if own.part_of == number)):
-                names.free(source)
-            writer.remove_source(job)
+            names.remove(job)
         for path, (arrival, _) in self._files.items():
             if sighting_of(path)[:3] != arrival.sighting[:3]:
                 raise InputError(f"{path} changed while it was counted; run this again")
@@ -90,7 +88,7 @@ class Job:
             self._schedule.require_current(names, counted)
         except Overtaken:
             raise InputError("another writer stored some of these files; run this again") from None
-        self._schedule.do_bookkeeping(names, writer)
+        self._schedule.do_bookkeeping(names)
 
     def commit(
         self,
@@ -104,8 +102,8 @@ class Job:
         with writing_sources(self._database, NewStore(settings)) as writer:
             names = Names(writer)
             if self._schedule:
-                self._update_files(names, writer)
-            outcome = admit_table(names, writer, arrival, self._on_change)
+                self._update_files(names)
+            outcome = admit_table(names, arrival, self._on_change)
             if outcome.action == "unchanged":
                 return Report([outcome])
             has_content = int(not settings.counts_only)
