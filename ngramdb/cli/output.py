@@ -11,7 +11,7 @@ from typing import Any
 
 from ngramdb.common.feedback import log
 from ngramdb.common.rows import cell, printable, table
-from ngramdb.text.formats.records import spreadsheet_safe
+from ngramdb.text.formats.delimited import spreadsheet_safe
 
 FORMATS = ("table", "tsv", "csv", "json")
 _TABLE_PAGE = 1000

@@ -28,7 +28,7 @@ from ngramdb.text.arguments import (
     resolved,
     sentences_of,
 )
-from ngramdb.text.formats.records import check_text
+from ngramdb.text.formats.delimited import check_text
 from ngramdb.text.passages import batches, passage_of
 from ngramdb.text.tokenizers.base import BEGIN, END, Tokenizer
 

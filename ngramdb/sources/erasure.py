@@ -21,10 +21,10 @@ from ngramdb.database import schema
 from ngramdb.database.database import Database
 from ngramdb.sources.catalogue import COUNTS, Source, all_sources, sources_and_parts
 from ngramdb.sources.chunks import chunks_of, renumbered
-from ngramdb.sources.secrets import Matches, Secret, Vocabulary
+from ngramdb.sources.matching import Matches, Secret, Vocabulary
 from ngramdb.sources.stored_text import StoredText
 from ngramdb.sources.writer import SourceWriter, writing_sources
-from ngramdb.text.formats.records import check_text
+from ngramdb.text.formats.delimited import check_text
 from ngramdb.text.tokenizers.sentences import BOS, FIRST_WORD, UNK
 
 UNFINISHED_ERASE = "an erase was interrupted before it scrubbed the file; run it again"

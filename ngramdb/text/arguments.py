@@ -9,7 +9,7 @@ from ngramdb.common.errors import UsageError
 from ngramdb.text.formats.documents import Document, ReadOptions, documents_of
 from ngramdb.text.formats.files import content_suffix
 from ngramdb.text.formats.folders import find_files
-from ngramdb.text.formats.records import check_text
+from ngramdb.text.formats.delimited import check_text
 from ngramdb.text.tokenizers.base import BEGIN, BREAK, Tokenizer
 
 Tokens = str | Sequence[str]

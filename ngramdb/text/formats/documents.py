@@ -10,7 +10,7 @@ from ngramdb.common.errors import BinaryFileError, InputError, UsageError
 from ngramdb.common.feedback import log
 from ngramdb.text.formats.files import File, check_encoding, content_suffix
 from ngramdb.text.formats.folders import InputPath
-from ngramdb.text.formats.records import csv_columns, json_texts, lines_of, opens_like_json
+from ngramdb.text.formats.delimited import csv_columns, json_texts, lines_of, opens_like_json
 from ngramdb.text.tokenizers.base import Tokenizer, unix_lines
 
 FORMATS = ("text", "jsonl", "csv")
