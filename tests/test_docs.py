@@ -14,8 +14,10 @@ from contextlib import closing
 import pytest
 from conftest import ROOT
 
+import ngramdb.cli
 from ngramdb import Store
 
+SOURCE = ROOT / "ngramdb"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -28,7 +30,15 @@ def texts():
     shutil.copytree(ROOT / "docs" / "texts", ".", dirs_exist_ok=True)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def has_examples(page):
+    return any(language in ("console", "pycon") for language, _ in blocks(page))
+
+
+def code_spans(page):
+    return set(re.findall(r"`([^`\n]+)`", re.sub(r"(?ms)^```.*?^```", "", page.read_text("utf-8"))))
+
+
+@pytest.mark.parametrize("page", [*filter(has_examples, PAGES)], ids=lambda page: page.name)
 def test_examples_print_what_the_page_shows(page, cli, monkeypatch):
     monkeypatch.setattr("ngramdb.cli.output.chosen_format", lambda style: style or "table")
     monkeypatch.setattr("ngramdb.cli.asking.chosen_format", lambda style: style or "table")
@@ -64,6 +74,7 @@ def test_every_query_runs_on_a_plain_connection_and_agrees_with_the_model():
             "sentence_probability": mle.sentence_probability(sentence),
             "perplexity": mle.perplexity(sentence),
             "kneser_ney": smoothed.probability("sat", "the cat"),
+            "log_probability": smoothed.sentence_log_probability("the fox sat on the rug"),
         }
     queries = [text for page in PAGES for language, text in blocks(page) if language == "sql"]
     assert len(queries) >= 12
@@ -82,6 +93,60 @@ def test_the_references_are_current(monkeypatch):
     for path, text in importlib.import_module("reference_pages").pages().items():
         assert path.read_text("utf-8") == text, "run scripts/reference_pages.py"
         assert not re.search(r"`  \n\n", text), "a public method has no docstring"
+
+
+def test_every_page_is_checked_by_something():
+    checked_below = {"architecture.md", "benchmarks.md", "commands.md", "limits.md", "python.md"}
+    assert {page.name for page in PAGES if not has_examples(page)} == {*checked_below, "scaling.md"}
+
+
+def test_every_option_that_a_page_names_exists():
+    options = {
+        name
+        for command in ngramdb.cli.cli.commands.values()
+        for parameter in command.params
+        for name in (*parameter.opts, *parameter.secondary_opts)
+    }
+    spans = {span for page in PAGES for span in code_spans(page) if not span.startswith("lmplz")}
+    named = {name for span in spans for name in re.findall(r"(?<![\w-])--[a-z][\w-]*", span)}
+    scripts = "".join(path.read_text() for path in (ROOT / "scripts").glob("*.py"))
+    assert len(named) > 30
+    assert {name for name in named - options if f'"{name}"' not in scripts} == set()
+
+
+def test_the_architecture_page_names_real_files_and_code():
+    spans = code_spans(ROOT / "docs" / "architecture.md")
+    paths = {span for span in spans if re.fullmatch(r"[\w/]+(\.py|/)", span)}
+    assert len(paths) > 30
+    assert [own for own in paths if not any((top / own).exists() for top in (ROOT, SOURCE))] == []
+    assert {f"{own.parent.name}/" for own in SOURCE.glob("*/__init__.py")} <= paths
+    code = "".join(path.read_text("utf-8") for path in SOURCE.rglob("*.py"))
+    names = {span for span in spans if re.fullmatch(r"[A-Z][a-z]\w+|[a-z]+_[a-z_]+", span)}
+    assert [name for name in names if not re.search(rf"\b{name}\b", code)] == []
+
+
+def test_the_limits_page_gives_the_codes_limits():
+    text = (ROOT / "docs" / "limits.md").read_text("utf-8")
+    limits = {
+        name: getattr(importlib.import_module(".".join(path.relative_to(ROOT).parts)[:-3]), name)
+        for path in SOURCE.rglob("*.py")
+        for name in re.findall(r"(?m)^MAX_\w+", path.read_text("utf-8"))
+    }
+    assert len(limits) > 10
+    assert [name for name, limit in limits.items() if not re.search(rf"\| {limit:,}\b", text)] == []
+
+
+def test_the_benchmark_page_times_every_command():
+    timed = {span.split()[0] for span in code_spans(ROOT / "docs" / "benchmarks.md")}
+    assert set(ngramdb.cli.cli.commands) <= timed
+
+
+def test_the_postgres_examples_run(postgres, cli, write):
+    write("news/a.txt", "red fox")
+    lines = [text for language, text in blocks(ROOT / "docs" / "scaling.md") if language == "sh"]
+    for line in lines[0].splitlines():
+        cli(*shlex.split(line.replace("postgresql://me@db.example/corpora?", postgres + "&"))[1:])
+    assert cli("count", "local.db", "red fox", "--format", "json").json["count"] == 1
 
 
 def test_links_lead_somewhere():

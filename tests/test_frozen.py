@@ -186,6 +186,39 @@ def test_a_pruned_model_is_smaller_and_sums_to_one(store, name, pruning):
     assert_sums_to_one("m.arpa")
 
 
+def relative_entropy_without(ngram, reference):
+    """By brute force: drop the n-gram, mend its context's back-off, and sum over every word."""
+    *context, dropped = ngram
+    before = {
+        word: reference.probability("kneser-ney", word, context) for word in reference.vocabulary
+    }
+    lower = {word: reference.probability("kneser-ney", word, context[1:]) for word in before}
+    listed = reference.followers[tuple(context)].keys() - {dropped}
+    backoff = (1 - sum(before[word] for word in listed)) / (1 - sum(lower[word] for word in listed))
+    after = {word: before[word] if word in listed else backoff * lower[word] for word in before}
+    weight = reference.counts[tuple(context)] / sum(reference.followers[()].values())
+    return weight * sum(p * math.log(p / after[word]) for word, p in before.items())
+
+
+@pytest.mark.parametrize("threshold", [1e-5, 3e-4, 2e-3])
+def test_entropy_pruning_drops_exactly_what_brute_force_finds_harmless(threshold):
+    store, reference = Store(), Reference(sentences := zipfian(300, words=40), 3)
+    store.add(sentences)
+    store.model().export_arpa("m.arpa", entropy=threshold)
+    harms = {
+        own: relative_entropy_without(own, reference) for own in reference.counts if len(own) > 1
+    }
+    found = {ngram for ngram in arpa_rows("m.arpa") if len(ngram) > 1}
+
+    def needed(least):
+        harmful = {ngram for ngram, harm in harms.items() if harm >= least}
+        return harmful | {part for own in harmful if len(own) == 3 for part in (own[1:], own[:-1])}
+
+    # The margin is for the 32-bit floats of a frozen model.
+    assert needed(1.01 * math.log1p(threshold)) <= found <= needed(0.99 * math.log1p(threshold))
+    assert 10 < len(found) < len(harms)
+
+
 def test_count_pruning_drops_exactly_the_rare_ngrams(store):
     store.model().export_arpa("m.arpa", prune=[0, 1])
     counts = Reference(zipfian(2000, words=80), 3).counts

@@ -123,7 +123,7 @@ def create_unigram_probabilities(order: int) -> None:
     vocabulary = f"(t.ngrams + 1 - (SELECT count(*) FROM _grams_1 WHERE w1 = {UNKNOWN}))"
     shared = f"{freed('t.ngrams', 't.seen_1', 't.seen_2')} / {vocabulary}"
     op.execute(
-        f"CREATE VIEW _kneser_ney_1 AS SELECT v.id AS w1, (SELECT CASE v.id WHEN {BEGIN} THEN 0 "
+        f"CREATE VIEW _kneser_ney_1 AS SELECT v.id AS w1, (SELECT CASE v.id WHEN {BEGIN} THEN 0.0 "
         f"ELSE ({count} - {discount(count)} + {shared}) / t.total END "
         "FROM discounts d, _totals t WHERE d.n = 1 AND t.n = 1 AND t.adjusted = 1) AS probability "
         "FROM _words v LEFT JOIN _grams_1 g ON g.w1 = v.id"
@@ -154,7 +154,7 @@ def create_kneser_ney_view(n: int, order: int) -> None:
             columns.append(f"(SELECT word FROM _words WHERE id = g.w{place}) AS word{place}")
     columns.append("g.probability AS probability")
     if n < order:
-        weight = f"coalesce({backoff(n, order)}, 1)"  # 1 where nothing follows.
+        weight = f"coalesce({backoff(n, order)}, 1.0)"  # 1 where nothing follows.
         columns.append(f"(SELECT {weight} FROM discounts d WHERE d.n = {n + 1}) AS backoff")
     op.execute(
         f"CREATE VIEW kneser_ney_{n} AS SELECT {', '.join(columns)} "

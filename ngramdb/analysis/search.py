@@ -8,8 +8,7 @@ from ngramdb.common.rows import Rows
 from ngramdb.counts.ranking import matching_ngrams
 from ngramdb.counts.snapshot import Snapshot
 from ngramdb.text.arguments import Tokens, as_phrase
-from ngramdb.text.formats.delimited import check_text
-from ngramdb.text.tokenizers.base import Chars, Tokenizer
+from ngramdb.text.tokenizers.base import Chars, Tokenizer, check_text
 from ngramdb.text.tokenizers.subwords import Subwords
 
 _WILDCARDS = re.compile(r"(?<!\\)\*+")

@@ -11,7 +11,7 @@ from ngramdb.common.errors import InputError, UsageError
 from ngramdb.common.feedback import log
 from ngramdb.model.base import LanguageModel
 from ngramdb.text.arguments import Files
-from ngramdb.text.formats.delimited import json_record
+from ngramdb.text.formats.json_lines import json_record
 
 
 class ScoredLine(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections import namedtuple
 from collections.abc import Generator, Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ngramdb.counts.snapshot import Snapshot
@@ -67,17 +68,22 @@ def describe(snapshot: Snapshot) -> Info:
     )
 
 
+@lru_cache(maxsize=64)
+def _row_type(columns: tuple[str, ...]) -> Any:
+    row_type: Any = namedtuple("Row", columns, rename=True)  # type: ignore[misc]
+    if len(set(columns)) == len(columns):
+        # Data frames then show "count(*)", not "_0".
+        row_type._fields = columns  # type: ignore[assignment]
+    return row_type
+
+
 class QueryRows(Iterator[Any]):
     """Named tuples, fetched as they are consumed, from one committed state."""
 
     def __init__(self, stream: Generator[tuple[Any, ...], None, None]) -> None:
         self._stream = stream
         self.columns: tuple[str, ...] = next(stream)
-        row_type: Any = namedtuple("Row", self.columns, rename=True)  # type: ignore[misc]
-        if len(set(self.columns)) == len(self.columns):
-            # Data frames then show "count(*)", not "_0".
-            row_type._fields = self.columns  # type: ignore[assignment]
-        self._make = row_type._make
+        self._make = _row_type(self.columns)._make
 
     def __next__(self) -> Any:
         return self._make(next(self._stream))

@@ -83,11 +83,11 @@ class Store(Inspection):
         """
         patterns = ([given] if isinstance(given, str) else given for given in (include, exclude))
         found = find_files(paths, *patterns)
-        reading, on_change = (
+        options, on_change = (
             ReadOptions(encoding, field, input_format),
             OnChange(replace, keep_both),
         )
-        return Ingest(self.database, reading, on_change, dry_run).run(found, folders_among(paths))
+        return Ingest(self.database, options, on_change, dry_run).run(found, folders_among(paths))
 
     def add(self, text: Text, source: str = adding.DEFAULT_SOURCE) -> None:
         """Count a text, however often it has been counted before."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from ngramdb.common.arrays import Bytes, Floats, Ints
 from ngramdb.common.errors import InputError
-from ngramdb.frozen.layout import empty_table, entries, unigram_table
+from ngramdb.frozen.layout import KEY, empty_table, ngram_entries, packed_weights, unigram_table
 from ngramdb.frozen.trie import WORD_MASK, Header, Trie, key_of, slices
 from ngramdb.text.tokenizers.base import BREAK
 from ngramdb.text.tokenizers.sentences import FIRST_WORD, GAP, UNK
@@ -46,13 +46,15 @@ def word_table(words: Sequence[str]) -> Ints:
 def ngram_tables(trie: Trie) -> Iterator[Ints]:
     """One order at a time, so that a file can be written without holding them all."""
     first = trie.layers[0]
-    yield unigram_table(entries(first.logs, first.backoffs))
+    yield unigram_table(packed_weights(first.logs, first.backoffs))
     slots: Ints = first.keys
     for keys, logs, backoffs in trie.layers[1:]:
         table, slots_below, slots = empty_table(len(keys)), slots, np.empty(len(keys), np.int32)
         for part in slices(len(keys)):
             hashed = key_of(slots_below[keys[part] >> 32], keys[part] & WORD_MASK)
-            slots[part] = kernels().insert(table, hashed, entries(logs[part], backoffs[part]))
+            slots[part] = kernels().insert(
+                table, hashed, packed_weights(logs[part], backoffs[part])
+            )
         yield table
         del table
 
@@ -90,10 +92,10 @@ class HashedModel:
         """Natural logs for a passage in this model's ids; 0 where nothing is predicted."""
         ids = np.ascontiguousarray(ids, np.int32)
         work = np.empty(len(ids), np.int32), np.empty(len(ids)), np.empty(len(ids), np.float32)
-        kernels().score_unigrams(self.orders[0].view(np.float32), ids, *work)
+        kernels().score_unigrams(ngram_entries(self.orders[0]), ids, *work)
         for table in self.orders[1:]:
             kernels().score_next_order(
-                table, table.view(np.float32), self.suffixes_listed, ids, *work
+                table, ngram_entries(table), self.suffixes_listed, ids, *work
             )
         return work[1]
 
@@ -109,9 +111,9 @@ class HashedModel:
         """For each order: its n-grams, and their back-off weights."""
         ngrams, rows_below = np.empty((1, 0), np.int32), np.zeros(1, np.int32)
         for table in self.orders:
-            slots = (table[:, 0] >= 0).nonzero()[0]
-            keys = table[slots, 0]
+            slots = (table[:, KEY] >= 0).nonzero()[0]
+            keys = table[slots, KEY]
             ngrams = np.column_stack([ngrams[rows_below[keys >> 32]], keys.astype(np.int32)])
             rows_below = np.zeros(len(table), np.int32)
             rows_below[slots] = np.arange(len(slots))
-            yield ngrams, table.view(np.float32)[slots, 3]
+            yield ngrams, ngram_entries(table)["backoff"][slots]

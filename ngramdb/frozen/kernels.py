@@ -12,7 +12,7 @@ import numpy as np
 
 from ngramdb.common.arrays import NOT_FOUND, Bools, Bytes, Floats, Ints
 from ngramdb.common.errors import import_extra
-from ngramdb.frozen.layout import BUCKET
+from ngramdb.frozen.layout import BUCKET, KEY, VALUE
 from ngramdb.text.tokenizers.sentences import BOS, GAP
 
 numba = import_extra("numba", "compiled")
@@ -92,7 +92,7 @@ def _probe(table: Ints, keys: Ints, at: int) -> Any:
     for _ in range(len(table) // BUCKET):
         passed, searching = 0, True
         for place in range(BUCKET):
-            found = table[np.uint64(start + place), 0]
+            found = table[np.uint64(start + place), KEY]
             searching &= (found != key) & (found >= 0)
             passed += searching
         if not searching:
@@ -107,8 +107,8 @@ def insert(table: Ints, keys: Ints, values: Ints) -> Ints:
     slots = np.empty(len(keys), np.int32)
     for at in range(len(keys)):
         slot = slots[at] = _probe(table, keys, at)
-        if table[slot, 0] != keys[at]:
-            table[slot, 0], table[slot, 1] = keys[at], values[at]
+        if table[slot, KEY] != keys[at]:
+            table[slot, KEY], table[slot, VALUE] = keys[at], values[at]
     return slots
 
 
@@ -118,7 +118,7 @@ def find(table: Ints, keys: Ints) -> Ints:
     slots = np.empty(len(keys), np.int64)
     for at in range(len(keys)):
         slot = _probe(table, keys, at)
-        slots[at] = slot if (keys[at] >= 0) & (table[slot, 0] == keys[at]) else NOT_FOUND
+        slots[at] = slot if (keys[at] >= 0) & (table[slot, KEY] == keys[at]) else NOT_FOUND
     return slots
 
 
@@ -128,8 +128,8 @@ def word_ids(table: Ints, hashes: Ints, words: int, otherwise: int) -> Ints:
     ids = np.empty(len(hashes), np.int32)
     for at in range(len(hashes)):
         slot = _probe(table, hashes, at)
-        number = table[slot, 1]
-        known = (table[slot, 0] == hashes[at]) & (number >= 0) & (number < words)
+        number = table[slot, VALUE]
+        known = (table[slot, KEY] == hashes[at]) & (number >= 0) & (number < words)
         ids[at] = GAP if hashes[at] == GAP else number if known else otherwise
     return ids
 
@@ -152,17 +152,17 @@ def hash_tokens(text: Bytes, separates: Bools, line_end: int) -> Ints:
 
 
 @compiled
-def score_unigrams(values: Floats, ids: Ints, slots: Ints, logs: Floats, backoffs: Floats) -> None:
+def score_unigrams(entries: Any, ids: Ints, slots: Ints, logs: Floats, backoffs: Floats) -> None:
     for at in range(len(ids)):
         word = slots[at] = ids[at]
-        logs[at] = values[word, 2] * _LOG_10 if word > BOS else 0.0
-        backoffs[at] = values[word, 3] if word >= 0 else 0.0
+        logs[at] = entries[word].log * _LOG_10 if word > BOS else 0.0
+        backoffs[at] = entries[word].backoff if word >= 0 else 0.0
 
 
 @compiled
 def score_next_order(
     table: Ints,
-    values: Floats,
+    entries: Any,
     suffixes_listed: bool,
     ids: Ints,
     slots: Ints,
@@ -184,10 +184,13 @@ def score_next_order(
     slots[:], backoffs[:], keys = NOT_FOUND, 0, keys[:count]
     for number in range(count):
         at, slot = places[number], _probe(table, keys, number)
-        found, log = table[slot, 0] == keys[number], values[slot, 2]
+        found, log = table[slot, KEY] == keys[number], entries[slot].log
         # NaN marks a prefix that the ARPA file left out.
         logs[at] = log * _LOG_10 if found & (log == log) else logs[at]
-        slots[at], backoffs[at] = slot if found else NOT_FOUND, values[slot, 3] if found else 0
+        slots[at], backoffs[at] = (
+            slot if found else NOT_FOUND,
+            entries[slot].backoff if found else 0,
+        )
 
 
 @inlined
@@ -226,7 +229,7 @@ def _number(text: Bytes, at: int) -> tuple[float, int]:
 
 @compiled
 def parse_ngrams(
-    text: Bytes, n: int, hashes: Ints, values: Floats, lines: Ints
+    text: Bytes, n: int, hashes: Ints, logs: Floats, backoffs: Floats, lines: Ints
 ) -> tuple[int, int, int]:
     """Read the lines of an ARPA section, from a text that ends in a line end.
 
@@ -264,6 +267,6 @@ def parse_ngrams(
                 at += 1
             if not backoff < 1e30 or text[at] != _NEWLINE:
                 return rows, line, EXTRA_FIELDS
-        values[rows, 0], values[rows, 1], lines[rows] = log, backoff, line
+        logs[rows], backoffs[rows], lines[rows] = log, backoff, line
         rows, at = rows + 1, at + 1
     return rows, at, TEXT_END

@@ -1,10 +1,14 @@
 """The shape of a hash table: 16-byte entries, in buckets of one cache line."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ngramdb.common.arrays import Floats, Ints
 from ngramdb.common.errors import UsageError
 
+# A table is an array of two columns. The value is a word's id, or an n-gram's two weights.
+KEY, VALUE = 0, 1
+NGRAM_ENTRY = np.dtype([("key", "<i8"), ("log", "<f4"), ("backoff", "<f4")])  # In log10.
 BUCKET = 4
 EMPTY = -1
 MAX_NGRAMS_AN_ORDER = 1_400_000_000  # Slots are 31-bit numbers.
@@ -23,8 +27,13 @@ def empty_table(rows: int) -> Ints:
     return memory[start : start + size].reshape(-1, 2)
 
 
-def entries(logs: Floats, backoffs: Floats) -> Ints:
-    """Two 32-bit floats, as the second half of each entry."""
+def ngram_entries(table: Ints) -> NDArray[np.void]:
+    """The same memory, with each entry's parts by name."""
+    return table.view(NGRAM_ENTRY).reshape(-1)
+
+
+def packed_weights(logs: Floats, backoffs: Floats) -> Ints:
+    """Two 32-bit floats, as each entry's value."""
     return np.column_stack([logs, backoffs]).astype(np.float32).view(np.int64).ravel()
 
 

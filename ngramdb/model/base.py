@@ -28,9 +28,8 @@ from ngramdb.text.arguments import (
     resolved,
     sentences_of,
 )
-from ngramdb.text.formats.delimited import check_text
 from ngramdb.text.passages import batches, passage_of
-from ngramdb.text.tokenizers.base import BEGIN, END, Tokenizer
+from ngramdb.text.tokenizers.base import BEGIN, END, Tokenizer, check_text
 
 # Each distinct n-gram of a batch is looked up once, so large batches are much quicker.
 BATCH_CHARACTERS = 1 << 23

@@ -23,8 +23,8 @@ from ngramdb.model.totals import Totals, perplexity_of
 from ngramdb.smoothing import SMOOTHERS
 from ngramdb.smoothing.kneser_ney import KneserNey
 from ngramdb.text.arguments import Text
-from ngramdb.text.formats.delimited import check_text
 from ngramdb.text.passages import Passage, batches, passage_of
+from ngramdb.text.tokenizers.base import check_text
 from ngramdb.text.tokenizers.sentences import UNK
 
 MAX_HELD_OUT_TOKENS = 20_000_000

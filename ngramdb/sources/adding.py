@@ -17,8 +17,8 @@ from ngramdb.sources.chunks import read_chunk
 from ngramdb.sources.staging import Staging
 from ngramdb.sources.writer import SourceWriter, writing_sources
 from ngramdb.text.arguments import Text, Tokens, sentences_of
-from ngramdb.text.formats.delimited import check_text
 from ngramdb.text.passages import batches, encode_items
+from ngramdb.text.tokenizers.base import check_text
 from ngramdb.text.tokenizers.sentences import (
     UNK,
     Lexicon,

@@ -24,7 +24,7 @@ from ngramdb.sources.chunks import chunks_of, renumbered
 from ngramdb.sources.matching import Matches, Secret, Vocabulary
 from ngramdb.sources.stored_text import StoredText
 from ngramdb.sources.writer import SourceWriter, writing_sources
-from ngramdb.text.formats.delimited import check_text
+from ngramdb.text.tokenizers.base import check_text
 from ngramdb.text.tokenizers.sentences import BOS, FIRST_WORD, UNK
 
 UNFINISHED_ERASE = "an erase was interrupted before it scrubbed the file; run it again"

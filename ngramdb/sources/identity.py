@@ -188,8 +188,9 @@ class _Plan:
 
         for clue in (
             _Clue(lambda one: one.uid, lambda arrival, source: arrival.begins_with(source)),
-            _Clue(both(self._path, _time), lambda arrival, source: arrival.equals(source)),
+            _Clue(both(self._path, _inode, _time), lambda arrival, source: arrival.equals(source)),
             _Clue(both(_inode, _time), equal),
+            _Clue(both(self._path, _time), lambda arrival, source: arrival.equals(source)),
             _Clue(both(self._live_log, _inode), lambda a, s: bool(s.size) and rotated(a, s)),
             _Clue(both(self._live_log, _time), lambda a, s: equal(a, s) and self._rotated(a, s)),
         ):

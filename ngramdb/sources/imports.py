@@ -35,7 +35,7 @@ def import_files(
     found: list[InputPath],
     origin: str,
     name: str,
-    reading: ReadOptions,
+    options: ReadOptions,
     on_change: OnChange,
 ) -> Report:
     """The files are one source, as the orders of a table often come in a file each.
@@ -48,7 +48,7 @@ def import_files(
     lexicon, tables, fingerprints, rows = Lexicon(ReadyTokens(other=tokenizer)), [], [], 0
     with progress("Reading", sum(entry.size for entry in found), "B") as advance:
         for path in dict.fromkeys(entry.path for entry in found):
-            document = Document(File(path, advance=advance), reading)
+            document = Document(File(path, advance=advance), options)
             for keys, counts in read_counts(document, lexicon, highest):
                 tables.append(NgramCounts(keys, counts))
                 if (rows := rows + len(keys)) > MAX_IMPORTED_ROWS:

@@ -88,7 +88,7 @@ def ingest_files(
     files = context.parallelize(found, min(len(found), 16 * context.defaultParallelism))
     with explained_failures():
         job.describe_files(files.map(_read_through).collect())
-    blocks = files.flatMap(partial(_read, reading=options, tokenizer=settings.tokenizer))
+    blocks = files.flatMap(partial(_read, options=options, tokenizer=settings.tokenizer))
     if len(found) < context.defaultParallelism:
         blocks = blocks.repartition(context.defaultParallelism)
     return _count(blocks.flatMap(iter), job, settings)
@@ -100,8 +100,8 @@ def _read_through(found: InputPath) -> File:
     return file
 
 
-def _read(found: InputPath, reading: ReadOptions, tokenizer: Tokenizer) -> Iterator[list[Any]]:
-    for document in documents_of([found], reading):
+def _read(found: InputPath, options: ReadOptions, tokenizer: Tokenizer) -> Iterator[list[Any]]:
+    for document in documents_of([found], options):
         yield from batches(document.items(tokenizer), 1 << 16)
 
 

@@ -9,8 +9,7 @@ from ngramdb.common.errors import UsageError
 from ngramdb.text.formats.documents import Document, ReadOptions, documents_of
 from ngramdb.text.formats.files import content_suffix
 from ngramdb.text.formats.folders import find_files
-from ngramdb.text.formats.delimited import check_text
-from ngramdb.text.tokenizers.base import BEGIN, BREAK, Tokenizer
+from ngramdb.text.tokenizers.base import BEGIN, BREAK, Tokenizer, check_text
 
 Tokens = str | Sequence[str]
 
@@ -28,14 +27,14 @@ class Files:
         field: str | None = None,
         input_format: str | None = None,
     ) -> None:
-        self.reading = ReadOptions(encoding, field, input_format)
+        self.options = ReadOptions(encoding, field, input_format)
         self.found = find_files(paths)
         self._peeked: Iterator[Document] | None = None
 
     def documents(self) -> Iterator[Document]:
         """Each call reads the files anew; standard input can be read only once."""
         peeked, self._peeked = self._peeked, None
-        return peeked or documents_of(self.found, self.reading)
+        return peeked or documents_of(self.found, self.options)
 
     def first_format(self) -> str | None:
         documents = self.documents()

@@ -9,8 +9,7 @@ import numpy as np
 
 from ngramdb.common.arrays import Ints
 from ngramdb.text.arguments import Tokens, ready_tokens
-from ngramdb.text.formats.delimited import check_text
-from ngramdb.text.tokenizers.base import BREAK, Tokenizer, unix_lines
+from ngramdb.text.tokenizers.base import BREAK, Tokenizer, check_text, unix_lines
 from ngramdb.text.tokenizers.sentences import BOS, EOS, GAP, Lexicon, frame, sentence_spans
 
 

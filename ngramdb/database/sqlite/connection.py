@@ -102,8 +102,14 @@ class SQLiteConnection(Connection):
 
     @contextmanager
     def user_query(self, query: Query, parameters: Parameters) -> Iterator[Result]:
+        # Setting an authorizer throws every prepared statement away, so one is set once and left.
+        # It is asked only when a statement is prepared, so a user's text must differ from ours.
+        if "guard" not in self._remembered or not isinstance(query, str | sa.GenerativeSelect):
+            self._remembered["guard"] = _ReadOnlyGuard()
+            self.driver.set_authorizer(self._remembered["guard"])
+        query = f"/* user */ {query}" if isinstance(query, str) else query
         with self._scratch_on_disk():
-            self.driver.set_authorizer(_only_reading)
+            self._remembered["guard"].is_on = True
             # Returning to Python now and then lets Ctrl-C stop a long query.
             self.driver.set_progress_handler(lambda: 0, 1_000_000)
             try:
@@ -117,7 +123,7 @@ class SQLiteConnection(Connection):
                     cause = "it may only read; use ingest or remove to change a store"
                 raise UsageError(f"the query failed: {cause}") from error
             finally:
-                self.driver.set_authorizer(None)
+                self._remembered["guard"].is_on = False
                 self.driver.set_progress_handler(None, 0)
 
     @staticmethod
@@ -217,8 +223,13 @@ class SharedFileConnection(SQLiteConnection):
                 )
 
 
-def _only_reading(action: int, subject: str | None, *_: object) -> int:
-    harmless = action == sqlite3.SQLITE_PRAGMA and subject in _HARMLESS_PRAGMAS
-    # Table-valued functions such as json_each ask to update the schema table, but never do.
-    harmless |= action == sqlite3.SQLITE_UPDATE and subject == "sqlite_master"
-    return sqlite3.SQLITE_OK if harmless or action in _READING else sqlite3.SQLITE_DENY
+class _ReadOnlyGuard:
+    is_on = False
+
+    def __call__(self, action: int, subject: str | None, *_: object) -> int:
+        if not self.is_on or action in _READING:
+            return sqlite3.SQLITE_OK
+        harmless = action == sqlite3.SQLITE_PRAGMA and subject in _HARMLESS_PRAGMAS
+        # Table-valued functions such as json_each ask to update the schema table, but never do.
+        harmless |= action == sqlite3.SQLITE_UPDATE and subject == "sqlite_master"
+        return sqlite3.SQLITE_OK if harmless else sqlite3.SQLITE_DENY

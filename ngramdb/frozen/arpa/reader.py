@@ -11,7 +11,7 @@ from ngramdb.common.arrays import NOT_FOUND, Ints
 from ngramdb.common.errors import InputError
 from ngramdb.common.threads import read_ahead, threaded_map, usable_cores
 from ngramdb.frozen.hashed import HashedModel, kernels, spelled, word_table
-from ngramdb.frozen.layout import empty_table, entries, unigram_table
+from ngramdb.frozen.layout import VALUE, empty_table, packed_weights, unigram_table
 from ngramdb.frozen.trie import NOT_NORMALISED, Header, key_of, slices
 from ngramdb.text.formats.files import File, count_lines
 from ngramdb.text.tokenizers.base import MARKERS, Tokenizer
@@ -83,7 +83,7 @@ def read_arpa(path: str, tokenizer: Tokenizer, encoding: str | None = None) -> H
         if n == 1:
             words, values, found = _read_unigrams(cursor)
             table = word_table([*words, _UNKNOWN_SPELLINGS[1]])
-            table[table[:, 1] == len(words), 1] = UNK
+            table[table[:, VALUE] == len(words), VALUE] = UNK
             sections.append(_Rows(np.arange(len(words))[:, None], values))
         else:
             sections.append(_read_ngrams(cursor, n, table, len(words)))
@@ -139,10 +139,14 @@ def _parsed(cursor: _Cursor, n: int, finish: Callable[[Ints], Ints]) -> Iterator
         start, end = span
         text = np.frombuffer(cursor.block, np.uint8, end - start, start)
         most = len(text) // (2 * n + 2) + 1
-        hashes, values = np.empty((most, n), np.int64), np.empty((most, 2), np.float32)
+        hashes, (logs, backoffs) = np.empty((most, n), np.int64), np.empty((2, most), np.float32)
         starts = np.empty(most, np.int64)
-        rows, stop, reason = kernel.parse_ngrams(text, n, hashes, values, starts)
-        lines = _Lines(finish(hashes[:rows]), entries(*values[:rows].T), starts[:rows] + start)
+        rows, stop, reason = kernel.parse_ngrams(text, n, hashes, logs, backoffs, starts)
+        lines = _Lines(
+            finish(hashes[:rows]),
+            packed_weights(logs[:rows], backoffs[:rows]),
+            starts[:rows] + start,
+        )
         return lines, start + stop, reason
 
     while cursor.has_more():
@@ -166,7 +170,7 @@ def _read_unigrams(cursor: _Cursor) -> tuple[list[str], Ints, int]:
             values += own.tolist()
     words = [MARKERS[UNK] if word in _UNKNOWN_SPELLINGS else word for word in words]
     listed = dict(zip(reversed(words), reversed(values), strict=True))  # The first of two wins.
-    listed.setdefault(MARKERS[UNK], entries(np.array([MISSING_UNKNOWN_LOG]), np.zeros(1))[0])
+    listed.setdefault(MARKERS[UNK], packed_weights(np.array([MISSING_UNKNOWN_LOG]), np.zeros(1))[0])
     for marker in MARKERS:
         if marker not in listed and cursor.has_more():
             raise cursor.error(f"the unigrams lack {marker}, so sentences cannot be scored; add it")
@@ -214,7 +218,7 @@ def _hashed(sections: list[_Rows]) -> list[Ints]:
         # Pruning can drop a prefix. It goes back in with no probability, and its order is redone.
         orders.pop()
         prefixes, below = np.unique(np.concatenate(orphans), axis=0), sections[len(orders)]
-        blanks = entries(np.full(len(prefixes), np.nan), np.zeros(len(prefixes)))
+        blanks = packed_weights(np.full(len(prefixes), np.nan), np.zeros(len(prefixes)))
         sections[len(orders)] = _Rows(
             np.concatenate([below.ngrams, prefixes]), np.concatenate([below.values, blanks])
         )

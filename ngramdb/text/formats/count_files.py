@@ -11,9 +11,9 @@ import numpy as np
 from ngramdb.common.arrays import Bools, Ints
 from ngramdb.common.errors import InputError
 from ngramdb.common.outputs import PathLike
+from ngramdb.text.formats.delimited import csv_columns, from_spreadsheet_safe
 from ngramdb.text.formats.documents import Document, ReadOptions
 from ngramdb.text.formats.files import File, content_suffix
-from ngramdb.text.formats.delimited import csv_columns, from_spreadsheet_safe
 from ngramdb.text.tokenizers.sentences import BOS, EOS, GAP, Lexicon
 
 MAX_COUNT = 1 << 46

@@ -1,7 +1,6 @@
-"""JSON Lines and CSV: finding the text, so that their syntax is never counted as words."""
+"""CSV and TSV, as spreadsheets and corpus tools write them."""
 
 import csv
-import json
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
@@ -12,7 +11,6 @@ from ngramdb.text.formats.files import MAX_LINE_LENGTH
 _DELIMITERS = ",;\t|"
 _ROWS_ABOVE_HEADER = 20
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
-_JSON_OPENING = re.compile(r'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:')
 
 
 def spreadsheet_safe(cell: str) -> str:
@@ -22,53 +20,6 @@ def spreadsheet_safe(cell: str) -> str:
 
 def from_spreadsheet_safe(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
-
-
-def lines_of(blocks: Iterable[str]) -> Iterator[str]:
-    for block in blocks:
-        if block:
-            yield from block.removesuffix("\n").split("\n")
-
-
-def check_text(text: str) -> str:
-    """Refuse the two things that a Python string may hold and no text file does."""
-    if "\0" in text:
-        raise InputError("the text holds a NUL character; remove it")
-    try:
-        text.isascii() or text.encode()
-    except UnicodeEncodeError as error:
-        raise InputError("the text holds half of a surrogate pair; repair its encoding") from error
-    return text
-
-
-def opens_like_json(text: str) -> bool:
-    return bool(_JSON_OPENING.match(text))
-
-
-def json_record(line: str, field: str) -> tuple[dict[str, object], str]:
-    """One line's object and its text. A null text is empty."""
-    try:
-        record = json.loads(line.lstrip("\ufeff"), strict=False)
-    except (ValueError, RecursionError) as error:
-        cause = getattr(error, "msg", error)
-        raise InputError(f"not JSON ({cause}); each line must hold one whole object") from error
-    if not isinstance(record, dict):
-        raise InputError("not a JSON object; each line must hold one, as `jq -c '.[]'` writes")
-    if field not in record:
-        raise InputError(f"no field {field!r}; choose one of {list(record)[:12]} with --field")
-    text = "" if record[field] is None else record[field]
-    if not isinstance(text, str):
-        raise InputError(f"the field {field!r} is not a string; choose another with --field")
-    return record, check_text(text)
-
-
-def json_texts(lines: Iterable[str], field: str, label: str) -> Iterator[str]:
-    for number, line in enumerate(lines, 1):
-        try:
-            if line.strip():
-                yield json_record(line, field)[1]
-        except InputError as error:
-            raise InputError(f"{label}, line {number}: {error}") from error
 
 
 def _column(header: list[str], names: Iterable[str]) -> int | None:
@@ -94,6 +45,11 @@ def _properly_quoted(lines: Iterator[str]) -> Iterator[str]:
                     yield '"' + bare[:-1].replace('"', '""').replace("\t", '"\t"') + '"\n'
                 return
         yield from chain(sample, lines)
+
+
+def csv_texts(lines: Iterable[str], field: str, label: str) -> Iterator[str]:
+    remedy = "name the text's column with --field, or use --input-format text"
+    return (cells[0] for _, cells in csv_columns(lines, [(field,)], label, remedy))
 
 
 def csv_columns(

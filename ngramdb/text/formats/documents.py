@@ -1,26 +1,38 @@
-"""A file read for its text, whether it is plain, JSON Lines or CSV."""
+"""A file read for its text, whether it is plain or made of records.
 
-from collections.abc import Iterable, Iterator
+To add a format, write its `read` function in a module beside this one, and list it below.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
+from typing import NamedTuple
 
 from ngramdb.common.errors import BinaryFileError, InputError, UsageError
 from ngramdb.common.feedback import log
-from ngramdb.text.formats.files import File, check_encoding, content_suffix
+from ngramdb.text.formats.delimited import csv_texts
+from ngramdb.text.formats.files import File, check_encoding, content_suffix, lines_of
 from ngramdb.text.formats.folders import InputPath
-from ngramdb.text.formats.delimited import csv_columns, json_texts, lines_of, opens_like_json
+from ngramdb.text.formats.json_lines import json_texts, opens_like_json
 from ngramdb.text.tokenizers.base import Tokenizer, unix_lines
 
-FORMATS = ("text", "jsonl", "csv")
-_FORMAT_BY_SUFFIX = {
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".json": "jsonl",
-    ".csv": "csv",
-    ".tsv": "csv",
+
+class RecordFormat(NamedTuple):
+    """A format whose syntax must not be counted as words."""
+
+    suffixes: tuple[str, ...]
+    # From a file's lines, the field's name and the file's label to the text of each record.
+    read: Callable[[Iterable[str], str, str], Iterator[str]]
+
+
+RECORD_FORMATS = {
+    "jsonl": RecordFormat((".jsonl", ".ndjson", ".json"), json_texts),
+    "csv": RecordFormat((".csv", ".tsv"), csv_texts),
 }
+FORMATS = ("text", *RECORD_FORMATS)
+_FORMAT_BY_SUFFIX = {end: name for name, own in RECORD_FORMATS.items() for end in own.suffixes}
 _BLOCK = 1 << 17
 _SAMPLED_FILES = 8
 
@@ -43,11 +55,11 @@ class ReadOptions:
 class Document:
     """One pass over a file's text."""
 
-    def __init__(self, file: File, reading: ReadOptions) -> None:
+    def __init__(self, file: File, options: ReadOptions) -> None:
         self.file = file
-        self.field = reading.field or "text"
-        self._reading = reading
-        self._remaining = file.text_blocks(reading.encoding)
+        self.field = options.field or "text"
+        self._options = options
+        self._remaining = file.text_blocks(options.encoding)
         self._failure: InputError | None = None
 
     @cached_property
@@ -63,13 +75,13 @@ class Document:
 
     @cached_property
     def format(self) -> str:
-        named = self._reading.input_format or _FORMAT_BY_SUFFIX.get(content_suffix(self.file.path))
+        named = self._options.input_format or _FORMAT_BY_SUFFIX.get(content_suffix(self.file.path))
         if named:
             return named
         if opens_like_json(self.opening):
             return "jsonl"
         # A folder may hold plain text beside the tables that a field was named for.
-        return "csv" if self._reading.field and content_suffix(self.file.path) != ".txt" else "text"
+        return "csv" if self._options.field and content_suffix(self.file.path) != ".txt" else "text"
 
     @contextmanager
     def naming_errors(self) -> Iterator[None]:
@@ -86,13 +98,9 @@ class Document:
 
     def records(self) -> Iterator[str]:
         """The text of each line, JSON object or CSV row."""
-        if self.format == "jsonl":
-            return json_texts(self.lines(), self.field, self.file.label)
-        if self.format == "csv":
-            remedy = "name the text's column with --field, or use --input-format text"
-            rows = csv_columns(self.lines(), [(self.field,)], self.file.label, remedy)
-            return (cells[0] for _, cells in rows)
-        return self.lines()
+        if self.format == "text":
+            return self.lines()
+        return RECORD_FORMATS[self.format].read(self.lines(), self.field, self.file.label)
 
     def blocks(self) -> Iterator[str]:
         """All of the text, in blocks of whole lines."""
@@ -102,7 +110,7 @@ class Document:
 
     def sample(self) -> str:
         """Text from the opening, without using up a stream."""
-        opening = Document(self.file, self._reading)
+        opening = Document(self.file, self._options)
         opening._remaining = iter([self.opening])
         texts: list[str] = []
         with suppress(InputError):  # The opening may end inside a CSV row.
@@ -116,10 +124,10 @@ class Document:
         )
 
 
-def documents_of(files: Iterable[InputPath], reading: ReadOptions) -> Iterator[Document]:
+def documents_of(files: Iterable[InputPath], options: ReadOptions) -> Iterator[Document]:
     """Binary files met in a folder are passed over."""
     for found in files:
-        document = Document(File(found.path), reading)
+        document = Document(File(found.path), options)
         try:
             document.opening  # noqa: B018
         except BinaryFileError as error:
@@ -131,13 +139,13 @@ def documents_of(files: Iterable[InputPath], reading: ReadOptions) -> Iterator[D
 
 
 def sample_of(
-    files: list[InputPath], reading: ReadOptions, streams: Iterable[Document] = ()
+    files: list[InputPath], options: ReadOptions, streams: Iterable[Document] = ()
 ) -> str:
     """Some text from the start of several files, each weighing about as much as it is long."""
     largest = sorted(files, key=lambda found: -found.size)
     chosen = largest[:: len(files) // _SAMPLED_FILES + 1]
     samples = []
-    for document in (*(Document(File(found.path), reading) for found in chosen), *streams):
+    for document in (*(Document(File(found.path), options) for found in chosen), *streams):
         with suppress(InputError):  # Reading it for real will say what is wrong.
             samples.append(document.sample())
     return "\n".join(samples)

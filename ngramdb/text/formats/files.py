@@ -7,7 +7,7 @@ import json
 import os
 import sys
 from bisect import bisect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -58,6 +58,12 @@ def content_suffix(path: str | os.PathLike[str]) -> str:
     """The suffix that says what a file holds: ".csv" for "a.CSV.gz"."""
     stem, suffix = os.path.splitext(os.fspath(path).lower())
     return os.path.splitext(stem)[1] if suffix in COMPRESSED else suffix
+
+
+def lines_of(blocks: Iterable[str]) -> Iterator[str]:
+    for block in blocks:
+        if block:
+            yield from block.removesuffix("\n").split("\n")
 
 
 def count_lines(data: bytes) -> int:

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+from ngramdb.common.errors import InputError
+
 BEGIN, END, UNKNOWN = "<s>", "</s>", "<unk>"
 MARKERS = (BEGIN, END, UNKNOWN)
 # Stands between sentences in a list of tokens. Text that holds a NUL is refused.
@@ -15,6 +17,17 @@ MARKER_PATTERN = "</?s>|<unk>"
 _PIECE = 1 << 18
 _ASCII_SPACE = re.compile("[ \t\n]")
 _OTHER_SPACE = re.compile("[\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]")
+
+
+def check_text(text: str) -> str:
+    """Refuse the two things that a Python string may hold and no text file does."""
+    if "\0" in text:
+        raise InputError("the text holds a NUL character; remove it")
+    try:
+        text.isascii() or text.encode()
+    except UnicodeEncodeError as error:
+        raise InputError("the text holds half of a surrogate pair; repair its encoding") from error
+    return text
 
 
 def unix_lines(text: str) -> str:
