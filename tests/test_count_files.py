@@ -105,7 +105,7 @@ def test_counts_are_read_as_people_write_them(write, text):
         ("a\t1\na b", "line 2: the count 'b'"),
         ("a b c\t1\n", "line 1: 3 words"),
         ("a\t1\n</s> a\t1\n", "line 2: this n-gram crosses"),
-        ("a\t1\nb\t2\nTotal\t3\n", "line 3: this looks like the sum"),
+        ("a\t1\nb\t2\t3\n", "line 2: more than two columns"),
         ("\n", "no counts"),
     ],
 )

@@ -32,7 +32,7 @@ def test_any_split_into_adds_gives_the_dictionary_model(place, parts, order):
 
 
 def test_text_longer_than_a_segment_or_a_batch_counts_the_same(make, monkeypatch, write):
-    monkeypatch.setattr("ngramdb.sources.writer.SEGMENT", 30_000)
+    monkeypatch.setattr("ngramdb.counting.change.SEGMENT", 30_000)
     monkeypatch.setattr("ngramdb.counting.running_text._BATCH", 1000)
     monkeypatch.setattr("ngramdb.counts.snapshot._PAGE", 700)
     sentences = zipfian(8000)
@@ -41,6 +41,28 @@ def test_text_longer_than_a_segment_or_a_batch_counts_the_same(make, monkeypatch
     store = make(order=4)
     store.ingest("books")
     assert views_of(store) == Reference(sentences, 4).views()
+    assert store.check().ok
+
+
+@pytest.mark.parametrize("sizes", [(9000, 3000), (1000, 9000)], ids=["smaller", "larger"])
+def test_a_large_change_to_a_filled_store_goes_in_and_out_exactly(make, write, sizes):
+    first, second = zipfian(sizes[0]), zipfian(sizes[1], words=900, seed=1)
+    store = make(first, order=4)
+    store.ingest(write("second.txt", text_of(second)))
+    assert views_of(store) == Reference(first + second, 4).views()
+    store.ingest(write("second.txt", text_of(second[::2] + first[:50])), replace=True)
+    assert views_of(store) == Reference(first + second[::2] + first[:50], 4).views()
+    store.remove("second.txt")
+    assert views_of(store) == Reference(first, 4).views()
+    assert store.check().ok
+
+
+def test_counts_too_large_to_share_a_parameter_add_up(make, write):
+    store, words = make(order=1), [f"w{number}" for number in range(600)]
+    for name, count in [("a", 1 << 20), ("b", 1 << 30), ("c", 1 << 40)]:
+        lines = [f"{word}\t{count}\n" for word in ["<s>", "</s>", *words]]
+        store.import_counts(write(name, "".join(lines)))
+    assert {store.count(word) for word in words} == {(1 << 20) + (1 << 30) + (1 << 40)}
     assert store.check().ok
 
 

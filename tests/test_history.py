@@ -140,5 +140,27 @@ class History(RuleBasedStateMachine):
             self.store.close()
 
 
-def test_history_does_not_matter(place):
+# At these sizes a few sentences take the ways that are meant for millions.
+AS_IF_LARGE = {
+    "counting.change.SEGMENT": 40,
+    "counting.running_text._BATCH": 8,
+    "counting.sorter.RUN_BYTES": 200,
+    "counting.sorter._BLOCK_ROWS": 2,
+    "counting.sorter._BATCH_ROWS": 4,
+    "counts.derivation._WORTH_ASKING_PREFIXES": 2,
+    "counts.snapshot._PAGE": 7,
+    "counts.update._SHARE_WORTH_A_REWRITE": 2,
+    "counts.update._WORTH_A_SECOND_CONNECTION": 0,
+    "counts.write_behind._WORTH_A_THREAD": 4,
+    "database.postgres.direct._WORTH_A_COPY": 3,
+    "text.tokenizers.memo._FIRST_SLOT_BITS": 2,
+    "text.tokenizers.sentences._WORTH_A_MEMO": 1,
+    "database.sqlite.direct._WORTH_PACKING": 2,
+}
+
+
+@pytest.mark.parametrize("limits", [{}, AS_IF_LARGE], ids=["small", "as if large"])
+def test_history_does_not_matter(place, monkeypatch, limits):
+    for name, value in limits.items():
+        monkeypatch.setattr(f"ngramdb.{name}", value)
     run_state_machine_as_test(lambda: History(place), settings=settings(stateful_step_count=14))

@@ -208,3 +208,16 @@ def test_plots_show_words_as_text(cli, write):
         assert Path("a.png").read_bytes().startswith(b"\x89PNG")
         Path("a.png").unlink()
     cli("plot", "s.db", "ranks", "-o", "a.txt", fails=".png or .svg")
+
+
+@pytest.mark.parametrize("sentences", [3, 400])
+def test_the_plot_of_ranks_has_each_count_at_its_ranks(make, sentences):
+    text = zipfian(sentences)
+    lines = make(text).plot_ranks().axes[0].lines
+    for n, line in enumerate(lines, 1):
+        ngrams = Counter(tuple(s[at : at + n]) for s in text for at in range(len(s) - n + 1))
+        ranked = sorted(ngrams.values(), reverse=True)
+        ranks, counts = line.get_data()
+        assert [ranked[rank - 1] for rank in ranks] == counts.tolist()
+        assert (ranks[-1], len(counts)) == (len(ranked), 2 * len(set(ranked)))
+    assert len(lines) == 3

@@ -13,10 +13,10 @@ from ngramdb.common.errors import UsageError, import_extra
 from ngramdb.common.feedback import log
 from ngramdb.common.outputs import PathLike, whole_file
 from ngramdb.common.rows import printable
+from ngramdb.counts.ranking import counts_of_counts
 from ngramdb.counts.snapshot import Snapshot
 from ngramdb.model.explanation import ExplainedToken
 from ngramdb.model.tuning import Comparison
-from ngramdb.text.tokenizers.sentences import EOS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -95,12 +95,7 @@ def _plain_log_ticks(*axes: Any) -> None:
 
 def _ranked_counts(snapshot: Snapshot, n: int) -> tuple[Ints, Ints]:
     """The first and last rank of each distinct count, which is all that the curve needs."""
-    tally: dict[int, int] = {}
-    for rows in snapshot.ngram_pages(n):
-        counts, times = np.unique(rows[(rows[:, :n] > EOS).all(1), n], return_counts=True)
-        for count, more in zip(counts.tolist(), times.tolist(), strict=True):
-            tally[count] = tally.get(count, 0) + more
-    counts, times = np.array(sorted(tally.items(), reverse=True), np.int64).reshape(-1, 2).T
+    counts, times = counts_of_counts(snapshot, n)
     last = times.cumsum()
     return np.column_stack([last - times + 1, last]).ravel(), counts.repeat(2)
 

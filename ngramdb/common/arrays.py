@@ -1,5 +1,7 @@
 """Array types, and the few operations on runs of equal rows that several parts share."""
 
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,25 @@ def run_lengths(starts: Ints, end: int) -> Ints:
     return lengths
 
 
+def run_sums(values: Ints | Bools | Bytes, starts: Ints) -> Ints:
+    """As `np.add.reduceat`, which is slow where runs are short."""
+    running = np.zeros(len(values) + 1, np.int64)
+    np.cumsum(values, out=running[1:])
+    return run_lengths(running.take(starts), int(running[-1]))
+
+
+def joined(parts: Iterable[Ints], size: int) -> Iterator[Ints]:
+    """Small arrays put end to end, until they have at least `size` rows."""
+    group, rows = [], 0
+    for part in parts:
+        group.append(part)
+        if (rows := rows + len(part)) >= size:
+            yield np.concatenate(group)
+            group, rows = [], 0
+    if group:
+        yield np.concatenate(group)
+
+
 def sums_by(groups: Ints, values: Floats | Ints | None, size: int = 0) -> Floats:
     """The sum of each group's values; without values, each group's size."""
     return np.bincount(groups, values, size).astype(np.float64, copy=False)
@@ -41,6 +62,11 @@ def is_sorted(rows: Ints) -> bool:
             return False
         tied &= column[1:] == column[:-1]
     return True
+
+
+def rows_below(rows: Ints, key: Ints) -> int:
+    """How many of the sorted rows begin with something lower than `key`."""
+    return bisect_left(range(len(rows)), key.tolist(), key=lambda at: rows[at, : len(key)].tolist())
 
 
 def row_order(rows: Ints) -> Ints:

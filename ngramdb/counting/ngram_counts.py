@@ -1,14 +1,14 @@
 """Counts that come as tables instead of text: summing them, and filling what was cut off."""
 
-from collections.abc import Iterable
-from itertools import pairwise
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ngramdb.common.arrays import Bools, Ints, is_sorted, row_order, run_starts
 from ngramdb.counting.running_text import count_ngrams
-from ngramdb.text.tokenizers.sentences import BOS, EOS
+from ngramdb.text.tokenizers.sentences import BOS, EOS, scrambled
 
 
 class NgramCounts(NamedTuple):
@@ -34,8 +34,7 @@ def empty_table(order: int) -> NgramCounts:
 
 def summed(*tables: NgramCounts, by: np.ufunc = np.add) -> NgramCounts:
     """One row for each distinct n-gram whose total is not zero, in key order."""
-    keys = np.concatenate([table.keys for table in tables])
-    counts = np.concatenate([table.counts for table in tables])
+    keys, counts = _end_to_end(tables)
     if not len(keys):
         return NgramCounts(keys, counts)
     if not is_sorted(keys):
@@ -52,6 +51,23 @@ def by_order(tables: Iterable[NgramCounts], order: int) -> list[NgramCounts]:
     for table in tables:
         groups[table.order - 1].append(table)
     return [summed(*group) for group in groups]
+
+
+def joined_tables(tables: Iterable[NgramCounts], size: int) -> Iterator[NgramCounts]:
+    """Small tables of one order put together, until they have at least `size` rows."""
+    groups: defaultdict[int, list[NgramCounts]] = defaultdict(list)
+    rows: Counter[int] = Counter()
+    for table in tables:
+        groups[table.order].append(table)
+        rows[table.order] += len(table.keys)
+        if rows[table.order] >= size:
+            del rows[table.order]
+            yield _end_to_end(groups.pop(table.order))
+    yield from map(_end_to_end, groups.values())
+
+
+def _end_to_end(tables: Iterable[NgramCounts]) -> NgramCounts:
+    return NgramCounts(*map(np.concatenate, zip(*tables, strict=True)))
 
 
 def tables_of_text(framed: Ints, order: int) -> list[NgramCounts]:
@@ -71,17 +87,36 @@ def _margins(table: NgramCounts) -> tuple[NgramCounts, NgramCounts]:
     return summed(NgramCounts(keys[:, :-1], counts)), summed(NgramCounts(keys[:, 1:], counts))
 
 
-def adds_up(tables: list[NgramCounts]) -> bool:
-    """Whether these could be the full counts of whole sentences."""
-    for lower, higher in pairwise(tables):
-        prefixes, suffixes = _margins(higher)
-        continued = lower.select(lower.keys[:, -1] != EOS)
-        preceded = lower.select(lower.keys[:, 0] != BOS)
-        if not all(map(np.array_equal, (*prefixes, *suffixes), (*continued, *preceded))):
-            return False
-    words, counts = tables[0].keys[:, 0], tables[0].counts
-    begun, ended = counts[words == BOS].sum(), counts[words == EOS].sum()
-    return bool(begun == ended and (begun > 0 or not len(words)))
+def adds_up(tables: Sequence[NgramCounts], order: int) -> bool:
+    """Whether these parts, in any order, could be the full counts of whole sentences.
+
+    Each n-gram must occur as often as it begins a longer one, and as it ends one. Both sides are
+    compared as sums of hashes, which needs no sorting.
+    """
+    as_prefix, as_suffix = [0] * (order + 1), [0] * (order + 1)
+    sentences = unfinished = words = 0
+    for keys, counts in tables:
+        n = keys.shape[1]
+        from_first, from_second = _prefix_hashes(keys), _prefix_hashes(keys[:, 1:])
+        if n < order:
+            as_prefix[n] += int(from_first[-1] @ (counts * (keys[:, -1] != EOS)))
+            as_suffix[n] += int(from_first[-1] @ (counts * (keys[:, 0] != BOS)))
+        if n > 1:
+            as_prefix[n - 1] -= int(from_first[-2] @ counts)
+            as_suffix[n - 1] -= int(from_second[-1] @ counts)
+        else:
+            begun, ended = (int(counts[keys[:, 0] == own].sum()) for own in (BOS, EOS))
+            sentences, unfinished = sentences + begun, unfinished + begun - ended
+            words += len(keys)
+    balanced = not any(total % (1 << 64) for total in (*as_prefix, *as_suffix))
+    return balanced and not unfinished and (sentences > 0 or not words)
+
+
+def _prefix_hashes(keys: Ints) -> list[Ints]:
+    hashes = [np.ones(len(keys), np.int64)]
+    for words in keys.T:
+        hashes.append(scrambled(hashes[-1] + words))
+    return hashes
 
 
 def filled(tables: list[NgramCounts]) -> list[NgramCounts]:

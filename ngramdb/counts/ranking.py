@@ -1,17 +1,22 @@
 """The statements that find frequent n-grams: a context's best followers, and patterns."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
 import sqlalchemy as sa
 
+from ngramdb.common.arrays import Ints
 from ngramdb.counts.snapshot import Snapshot
 from ngramdb.counts.statements import constant
+from ngramdb.counts.statistics import RAW
 from ngramdb.database import schema
 from ngramdb.database.direct import Row, Select
 from ngramdb.database.schema import FREQUENT, Column, LookupJoin, parameters, starts_with
-from ngramdb.text.tokenizers.sentences import EOS
+from ngramdb.text.tokenizers.base import BEGIN
+from ngramdb.text.tokenizers.sentences import BOS, EOS
 
 _LAST_CHARACTER = "\U0010ffff"
 # Up to this many followers, reading them all is as quick as using the index.
@@ -148,3 +153,21 @@ def matching_ngrams(
     query = sa.select(*texts, found.c["count"]).select_from(spelled)
     ranked = query.order_by(found.c["count"].desc(), *texts).limit(limit)
     return list(map(tuple, connection.execute(ranked).all()))
+
+
+def counts_of_counts(snapshot: Snapshot, n: int) -> tuple[Ints, Ints]:
+    """The counts of n-grams without a sentence marker, highest first, and how many have each."""
+    grams, statistics = schema.grams(n, snapshot.order), snapshot.statistics[n, RAW]
+    count, first, last = grams.c["count"], grams.c.w1, grams.c[f"w{n}"]
+    # Most n-grams are rare, and their numbers are kept. They include those with a marker.
+    has_marker = (first == constant(BOS)) | (last == constant(EOS))
+    signed = sa.case((has_marker, -count), else_=count)
+    is_frequent = count > constant(schema.COUNTS_OF_COUNTS)
+    found = snapshot.connection.direct.matrix(sa.select(signed).where(is_frequent != has_marker))
+    tally = Counter(dict(enumerate(statistics.counts_of_counts.tolist(), 1)))
+    for value, times in zip(*np.unique(found, return_counts=True), strict=True):
+        tally[abs(int(value))] += int(times * np.sign(value))
+    if n == 1 and (sentences := snapshot.count([BEGIN])) <= schema.COUNTS_OF_COUNTS:
+        tally[sentences] += bool(sentences)  # The statistics never had `<s>`.
+    counts, times = np.array(sorted((+tally).items(), reverse=True), np.int64).reshape(-1, 2).T
+    return counts, times

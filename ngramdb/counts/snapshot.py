@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,20 @@ from ngramdb.common.arrays import NOT_FOUND, Ints, is_sorted, row_order
 from ngramdb.common.errors import StoreError
 from ngramdb.counts import statements
 from ngramdb.counts.statements import SUM_BITS
-from ngramdb.counts.statistics import KINDS, RAW, ContextSums, OrderStatistics, from_columns
+from ngramdb.counts.statistics import (
+    KINDS,
+    RAW,
+    ContextSums,
+    OrderStatistics,
+    Statistics,
+    from_columns,
+    no_statistics,
+)
 from ngramdb.database import schema
 from ngramdb.database.connection import Connection
 from ngramdb.database.database import Database, Transaction
 
-_PAGE = 1 << 17
+_PAGE = 1 << 15
 _LOWEST_KEY = -(1 << 63)
 _STATE = sa.select(schema.state)
 _TOTALS = sa.select(schema.totals)
@@ -59,16 +66,13 @@ class Snapshot:
         return self.transaction.connection
 
     @cached_property
-    def statistics(self) -> dict[tuple[int, str], OrderStatistics]:
-        """By order and kind of count."""
-        found = {
+    def statistics(self) -> Statistics:
+        return no_statistics(self.order) | {
             (n, KINDS[adjusted]): OrderStatistics(ngrams, total, np.array(counts_of_counts))
             for n, adjusted, ngrams, total, *counts_of_counts in self.connection.direct.rows(
                 _TOTALS
             )
         }
-        keys = product(range(1, self.order + 1), KINDS)
-        return {key: found.get(key) or OrderStatistics() for key in keys}
 
     def distinct(self, n: int) -> int:
         """The number of n-grams of an order, `<s>` apart."""

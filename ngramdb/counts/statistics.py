@@ -32,6 +32,13 @@ class OrderStatistics:
         return [self.ngrams, self.total, *self.counts_of_counts.tolist()]
 
 
+Statistics = dict[tuple[int, str], OrderStatistics]  # By order and kind of count.
+
+
+def no_statistics(order: int) -> Statistics:
+    return {(n, kind): OrderStatistics() for n in range(1, order + 1) for kind in KINDS}
+
+
 class ContextSums(NamedTuple):
     """About one kind of count among the followers of contexts, with an entry for each context."""
 

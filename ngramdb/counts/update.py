@@ -1,30 +1,33 @@
-"""The one way that counts change: a signed batch, with all that is derived from it.
+"""The one way that counts change: a transaction gathers its `Change`, and applies it once.
 
-In: distinct n-grams of one order, sorted, with the change to each count. Context sums, counts of
-counts and the vocabulary follow by deltas, so the work is in proportion to the batch.
+Two threads then run side by side. This one counts and looks the old values up, on a second
+connection that still sees them, while the other writes the new ones.
 """
 
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import numpy as np
 import sqlalchemy as sa
 
-from ngramdb.common.arrays import NOT_FOUND, Bools, Ints, run_lengths, run_starts
-from ngramdb.common.errors import StoreError
-from ngramdb.common.feedback import progress
-from ngramdb.counting.ngram_counts import NgramCounts, summed
-from ngramdb.counting.running_text import count_ngrams
+from ngramdb.common.arrays import NOT_FOUND, Ints
+from ngramdb.counting.change import Change
+from ngramdb.counts.derivation import ChangedRows, Derivation
+from ngramdb.counts.rewriting import Rewrite
 from ngramdb.counts.snapshot import Snapshot
-from ngramdb.counts.statistics import ADJUSTED, KINDS, RAW, ContextSums, as_columns
+from ngramdb.counts.statistics import KINDS, no_statistics
 from ngramdb.counts.write_behind import WriteBehind
 from ngramdb.database import schema
 from ngramdb.database.connection import Connection
 from ngramdb.database.database import Database, NewStore, Transaction
-from ngramdb.text.tokenizers.sentences import BOS, FIRST_WORD, UNK, check_vocabulary_size
+from ngramdb.text.tokenizers.sentences import FIRST_WORD, UNK, check_vocabulary_size
 
-_TABLE_BATCH = 1 << 18
+# In n-grams.
+_WORTH_A_SECOND_CONNECTION = 1 << 15
+_LARGE = 1 << 18
+# Of the n-grams of the top order. Here the two ways were measured to take as long.
+_SHARE_WORTH_A_REWRITE = 1.3
 _SAVE_STATE = sa.update(schema.state)
 
 
@@ -45,6 +48,9 @@ class CountUpdate(Snapshot):
         super().__init__(transaction)
         self._writes = WriteBehind(transaction.connection, transaction.any_thread)
         self._maybe_unused: list[Ints] = []
+        self._new_words: list[Ints] = []
+        self._has_changed_counts = False
+        self.change = Change(self.order, transaction.scratch_folder)
         self.statistics = self.statistics  # Read now, changed in memory and saved at the end.
 
     @property
@@ -58,8 +64,10 @@ class CountUpdate(Snapshot):
 
     def stop(self) -> None:
         self._writes.stop()
+        self.change.close()
 
     def finish(self) -> None:
+        self.apply_change()
         if self._maybe_unused:
             ids = np.unique(np.concatenate(self._maybe_unused))[:, None]
             ids = ids[ids[:, 0] >= FIRST_WORD]
@@ -72,7 +80,7 @@ class CountUpdate(Snapshot):
             "unscrubbed": int(self.unscrubbed),
         }
         self.connection.execute(_SAVE_STATE, state)
-        self.transaction.is_large = self._writes.rows > _TABLE_BATCH
+        self.transaction.is_large = self._writes.rows > _LARGE
 
     def intern(self, words: Sequence[str], frequencies: Ints) -> Ints:
         """The store's id for each word that occurs, adding the new ones.
@@ -92,6 +100,7 @@ class CountUpdate(Snapshot):
             ] = UNK
         new = found == NOT_FOUND
         found[new] = np.arange(last + 1, last + 1 + new.sum())
+        self._new_words.append(found[new])
         check_vocabulary_size(self.distinct(1) + int(new.sum()))
         rows = np.column_stack([found[new].astype(object), texts[new]])
         self.write_behind(
@@ -109,87 +118,59 @@ class CountUpdate(Snapshot):
     def drop_if_unused(self, ids: Ints) -> None:
         self._maybe_unused.append(ids)
 
-    def apply_text(self, padded: Ints, sign: int) -> None:
-        """Add or subtract framed sentences, which are followed by `order` ids of padding."""
-        was_empty = not self.distinct(1)
-        orders = range(2, self.order + 1) if was_empty and len(padded) > _TABLE_BATCH else []
+    def apply_change(self) -> None:
+        """Until this is called, the counts do not show what `change` has gathered."""
+        if not self.change.size:
+            return
+        change, self.change = self.change, Change(self.order, self.transaction.scratch_folder)
+        if change.has_losses:  # A new word may have been taken back before it was ever counted.
+            self._maybe_unused += self._new_words
+        self._new_words = []
+        with closing(change), ExitStack() as stack:
+            if not self.distinct(1):
+                self._fill(change)
+            elif not (beside := self._second_connection(change, stack)):
+                # A change reads each row before it writes it, so this connection serves as well.
+                change.count(self._derivation(self).receive)
+            elif change.longest_ngrams < _SHARE_WORTH_A_REWRITE * self.distinct(self.order):
+                change.count(self._derivation(beside).receive)
+            else:
+                self._rewrite(change, beside)
+        self._has_changed_counts = True
+
+    def _derivation(self, before: Snapshot | None) -> Derivation:
+        return Derivation(self.name, self.order, before, self.statistics, self._save)
+
+    def _second_connection(self, change: Change, stack: ExitStack) -> Snapshot | None:
+        if change.size < _WORTH_A_SECOND_CONNECTION or self._has_changed_counts:
+            return None
+        transaction = stack.enter_context(self.transaction.read_beside())
+        return Snapshot(transaction) if transaction else None
+
+    def _fill(self, change: Change) -> None:
+        orders = range(2, self.order + 1) if change.size > _LARGE else []
         unkeyed = [n for n in orders if self.connection.suspend_keys(schema.grams(n, self.order))]
-
-        def receive(keys: Ints, counts: Ints, adjusted: Ints) -> Bools:
-            return self._apply(keys, sign * counts, sign * adjusted, was_empty)
-
-        with progress("Counting", (len(padded) - self.order) * self.order, " n-grams") as advance:
-            count_ngrams(padded, self.order, receive, advance)
+        change.count(self._derivation(None).receive)
         for n in unkeyed:
             self.connection.restore_keys(schema.grams(n, self.order), n)
 
-    def apply_table(self, table: NgramCounts) -> None:
-        """Apply counts of one sign: gains from the lowest order up, losses from the top down."""
-        table = summed(table)
-        for start in range(0, len(table.keys), _TABLE_BATCH):
-            keys, counts = table.select(slice(start, start + _TABLE_BATCH))
-            changed = self._apply(keys, counts, np.where(keys[:, 0] == BOS, counts, 0))
-            if table.order > 1 and changed.any():
-                suffixes, neighbours = summed(
-                    NgramCounts(keys[changed, 1:], np.sign(counts[changed]))
-                )
-                self._apply(suffixes, np.zeros_like(neighbours), neighbours)
+    def _rewrite(self, change: Change, before: Snapshot) -> None:
+        tables = schema.count_tables(self.order)
+        self.write_behind(_LARGE, lambda connection: connection.clear(tables))
+        self.statistics = no_statistics(self.order)
+        rewrite = Rewrite(before, self._derivation(None).receive)
+        change.count(rewrite.receive)
+        rewrite.finish()
 
-    def _apply(self, keys: Ints, counts: Ints, adjusted: Ints, was_empty: bool = False) -> Bools:
-        """Answers which n-grams appeared or vanished."""
-        n = keys.shape[1]
-        kinds = schema.count_columns(n, self.order)
-        starts = run_starts(keys[:, :-1])
-        contexts = keys[starts, :-1]
-        # A row for each kind of count.
-        new = np.array([counts, adjusted][: len(kinds)], np.int64)
-        old = None
-        sums = [ContextSums(*np.zeros((4, len(starts)), np.int64))] * len(kinds)
-        if not was_empty:
-            asked: Bools | slice = slice(None)
-            if n > 1:
-                sums = self.context_sums(contexts, kinds)
-                asked = np.repeat(sums[0].followers > 0, run_lengths(starts, len(keys)))
-            old = np.zeros_like(new)
-            old[:, asked] = self.counts(keys[asked], kinds).T
-            new += old
-        if new.min() < 0:
-            raise StoreError(
-                f"{self.name} holds fewer counts than its sources; "
-                "run `ngramdb check`, and `ngramdb rebuild` to repair it"
-            )
-        present = new[0] > 0
-        was_present = np.zeros(len(keys), bool) if old is None else old[0] > 0
-        self._save(schema.grams(n, self.order), keys, new.T, was_present, present)
-
-        had_many = sums[0].followers >= schema.MANY_FOLLOWERS
-        for values, sign in [(new, 1)] if old is None else [(new, 1), (old, -1)]:
-            predicted = values[:, keys[:, 0] != BOS] if n == 1 else values
-            self.statistics[n, RAW].tally(predicted[0], sign)
-            self.statistics[n, ADJUSTED].tally(predicted[-1], sign)
-            sums = [
-                own.plus(ContextSums.of(row, starts), sign)
-                for own, row in zip(sums, values, strict=True)
-            ]
-        if n > 1:
-            has_many = sums[0].followers >= schema.MANY_FOLLOWERS
-            table = schema.contexts(n - 1, self.order)
-            self._save(table, contexts, as_columns(sums), had_many, has_many)
-        elif not present.all():
-            self.drop_if_unused(keys[~present, 0])
-        changed: Bools = present != was_present
-        return changed
-
-    def _save(
-        self, table: sa.TableClause, keys: Ints, values: Ints, before: Bools, after: Bools
-    ) -> None:
-        """Write the rows that exist after the change, and delete those that only did before."""
-        rows = np.hstack([keys, values] if after.all() else [keys[after], values[after]])
-        if not before.any():
-            self.write_behind(len(rows), lambda connection: connection.direct.append(table, rows))
-            return
-        gone = keys[before & ~after]
+    def _save(self, changed: ChangedRows) -> None:
+        table, keys, values, existed, exists = changed
+        if table is schema.grams(1, self.order) and not exists.all():
+            self.drop_if_unused(keys[~exists, 0])
+        rows = np.hstack([keys, values])
+        if not exists.all():
+            gone = keys[existed & ~exists]
+            self.write_behind(len(gone), lambda connection: connection.direct.delete(table, gone))
+            rows, existed = rows[exists], existed[exists]
         self.write_behind(
-            len(rows), lambda connection: connection.direct.upsert(table, keys.shape[1], rows)
+            len(rows), lambda connection: connection.direct.put(table, keys.shape[1], rows, existed)
         )
-        self.write_behind(len(gone), lambda connection: connection.direct.delete(table, gone))

@@ -31,6 +31,7 @@ class Backend(ABC):
     address: str  # Opens the same store from another process.
     schema: str | None = None
     in_memory = False
+    scratch_folder: str | None = None  # For what is as large as the store; else the system's.
     any_thread = True  # Whether a connection may be handed to another thread.
 
     def __init__(self, engine: sa.Engine, callers_engine: bool) -> None:
@@ -102,6 +103,13 @@ class Backend(ABC):
     def for_new_store(self, like: "Backend | None") -> AbstractContextManager["Backend"]:
         """Where the transaction that creates the store runs. It is as private as `like`."""
         return nullcontext(self)
+
+    def twin(self) -> AbstractContextManager["Backend | None"]:
+        """Where a writer can borrow a second connection, with no risk of waiting for one.
+
+        Behind a pooler, all the others may be held by writers that wait for this one.
+        """
+        return nullcontext()
 
     def reading_blocks_writers(self) -> bool:
         """Asked during a read. If so, a lasting one must `let_writers_pass` first."""

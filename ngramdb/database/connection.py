@@ -68,6 +68,11 @@ class Connection(ABC):
     def let_writers_pass(self) -> None:  # noqa: B027
         """Before a read that stays open while the caller's code runs, as that code may write."""
 
+    def clear(self, tables: Sequence[sa.TableClause]) -> None:
+        """Empty tables that are about to be filled again."""
+        for table in tables:
+            self.execute(sa.delete(table))
+
     def suspend_keys(self, table: sa.TableClause) -> bool:
         """Before a large load into a new store; true if `restore_keys` must follow it."""
         return False

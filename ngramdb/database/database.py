@@ -32,13 +32,27 @@ class Transaction:
     def __init__(
         self, database: "Database", connection: Connection, settings: Settings, is_new: bool = False
     ) -> None:
+        self._database = database
         self.connection = connection
         self.settings = settings
         self.name = database.name
         self.format = database.format
         self.any_thread = database.backend.any_thread
+        self.scratch_folder = database.backend.scratch_folder
         self.is_new = is_new  # Whether this transaction creates the store.
         self.is_large = False  # Set by a writer, for the housekeeping that follows.
+
+    @contextmanager
+    def read_beside(self) -> Iterator["Transaction | None"]:
+        """For a writer: the state that it began with, where a second connection can show that."""
+        with ExitStack() as stack:
+            backend = None if self.is_new else stack.enter_context(self._database.backend.twin())
+            if not backend:
+                yield None
+                return
+            connection = stack.enter_context(backend.borrow())
+            stack.enter_context(connection.transaction(write=False))
+            yield Transaction(self._database, connection, self.settings)
 
 
 class Database:

@@ -18,7 +18,7 @@ import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from ngramdb.common.arrays import Ints
+from ngramdb.common.arrays import Bools, Ints
 from ngramdb.database import schema
 
 Statement = sa.ClauseElement
@@ -50,6 +50,13 @@ class DirectCursor(ABC):
 
     def upsert(self, table: sa.TableClause, key_width: int, rows: NDArray[Any]) -> None:
         self.feed(_upsert(type(self), table, key_width), rows)
+
+    def put(self, table: sa.TableClause, key_width: int, rows: Ints, existed: Bools) -> None:
+        """As `upsert`, for a caller who knows which of the rows are there already."""
+        if existed.any():
+            self.upsert(table, key_width, rows)
+        else:
+            self.append(table, rows)
 
     def delete(self, table: sa.TableClause, keys: NDArray[Any]) -> None:
         self.feed(self.delete_statement(table, keys.shape[1]), keys)

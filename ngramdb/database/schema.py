@@ -70,10 +70,19 @@ def contexts(n: int, order: int) -> sa.TableClause:
     return _table(f"_contexts_{n}", [*_ids(n), *sum_columns(count_columns(n + 1, order))])
 
 
+def key_width(table: sa.TableClause) -> int:
+    """How many word ids a row begins with."""
+    return sum(name in _ID_NAMES for name in table.c.keys())  # noqa: SIM118
+
+
+def count_tables(order: int) -> list[sa.TableClause]:
+    ngrams = [grams(n, order) for n in range(1, order + 1)]
+    return [*ngrams, *(contexts(n, order) for n in range(1, order))]
+
+
 def all_tables(order: int) -> list[sa.TableClause]:
     fixed = [version, settings, state, tuned, totals, words, allowed_words, sources, chunks]
-    counts = [grams(n, order) for n in range(1, order + 1)]
-    return [*fixed, sentences, *counts, *(contexts(n, order) for n in range(1, order))]
+    return [*fixed, sentences, *count_tables(order)]
 
 
 @cache

@@ -13,6 +13,7 @@ import numpy as np
 
 from ngramdb.common.arrays import Bytes, Floats, Ints
 from ngramdb.common.errors import InputError
+from ngramdb.common.threads import threaded_map, usable_cores
 from ngramdb.frozen.layout import KEY, empty_table, ngram_entries, packed_weights, unigram_table
 from ngramdb.frozen.trie import WORD_MASK, Header, Trie, key_of, slices
 from ngramdb.text.tokenizers.base import BREAK
@@ -101,11 +102,13 @@ class HashedModel:
 
     def last_word_logs(self, ngrams: Ints) -> Floats:
         """The log probability of each row's last word after its other words."""
-        logs = np.empty(len(ngrams))
-        for part in slices(len(ngrams), 1 << 15):
+
+        def logs_of(part: slice) -> Floats:
             rows = np.pad(ngrams[part], ((0, 0), (1, 0)), constant_values=GAP)
-            logs[part] = self.log_probabilities(rows.ravel()).reshape(rows.shape)[:, -1]
-        return logs
+            return self.log_probabilities(rows.ravel()).reshape(rows.shape)[:, -1].copy()
+
+        parts = threaded_map(logs_of, slices(len(ngrams), 1 << 15), usable_cores())
+        return np.concatenate([np.empty(0), *parts])
 
     def listed(self) -> Iterator[tuple[Ints, Floats]]:
         """For each order: its n-grams, and their back-off weights."""
@@ -113,7 +116,8 @@ class HashedModel:
         for table in self.orders:
             slots = (table[:, KEY] >= 0).nonzero()[0]
             keys = table[slots, KEY]
-            ngrams = np.column_stack([ngrams[rows_below[keys >> 32]], keys.astype(np.int32)])
+            prefixes = ngrams.take(rows_below.take(keys >> 32), 0)
+            ngrams = np.column_stack([prefixes, keys.astype(np.int32)])
             rows_below = np.zeros(len(table), np.int32)
             rows_below[slots] = np.arange(len(slots))
             yield ngrams, ngram_entries(table)["backoff"][slots]

@@ -15,8 +15,16 @@ from ngramdb.text.tokenizers.sentences import BOS, FIRST_WORD, UNK
 
 
 def _distinct(ngrams: Ints) -> Ints:
-    ngrams = ngrams[row_order(ngrams)]
-    return ngrams[run_starts(ngrams)]
+    ngrams = ngrams.take(row_order(ngrams), 0)
+    return ngrams.take(run_starts(ngrams), 0)
+
+
+def _usable(ngrams: Ints) -> Ints:
+    """The rows without <s> inside. Some tools list others, which nothing can ever look up."""
+    usable = np.ones(len(ngrams), bool)
+    for words in ngrams.T[1:]:
+        usable &= words != BOS
+    return usable.nonzero()[0]
 
 
 def _union(header: Header, models: Sequence[HashedModel]) -> Trie:
@@ -27,11 +35,11 @@ def _union(header: Header, models: Sequence[HashedModel]) -> Trie:
     for model in models:
         renumbered = np.array([place[word] for word in model.words], np.int32)
         for group, (ngrams, _) in zip(listed, model.listed(), strict=False):
-            # Some tools list n-grams that end in <s>, which nothing can ever look up.
-            group.append(renumbered[ngrams[(ngrams[:, 1:] != BOS).all(1)]])
+            group.append(renumbered.take(ngrams.take(_usable(ngrams), 0)))
     orders: list[Ints] = []
+    complete = all(model.suffixes_listed for model in models)
     while listed:
-        parts = [orders[0][:, 1:], orders[0][:, :-1]] if orders else []
+        parts = [orders[0][:, 1:], orders[0][:, :-1]] if orders and not complete else []
         orders.insert(0, _distinct(np.concatenate([*listed.pop(), *parts])))
     trie = Trie(header, words, [])
     while orders:
@@ -49,7 +57,7 @@ def _fill_probabilities(
         ngrams = trie.ngrams(n, slice(None))
         mixed: Floats = np.zeros(len(ngrams))
         for model, ids, weight in zip(models, own_ids, weights, strict=True):
-            own = ids[ngrams]
+            own = ids.take(ngrams)
             # As in `Mixture`, a model gives nothing to a word that only the others know.
             foreign = (own[:, -1] == UNK) & (ngrams[:, -1] >= FIRST_WORD)
             mixed += weight * np.exp(model.last_word_logs(own)) * ~foreign
@@ -60,7 +68,7 @@ def trie_of(model: HashedModel) -> Trie:
     trie = _union(model.header, [model])
     _fill_probabilities(trie, [model], [1])
     for layer, (ngrams, backoffs) in zip(trie.layers[:-1], model.listed(), strict=False):
-        usable = (ngrams[:, 1:] != BOS).all(1)
+        usable = _usable(ngrams)
         layer.backoffs[trie.rows_of(ngrams[usable])] = backoffs[usable]
     return trie
 

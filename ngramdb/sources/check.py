@@ -1,26 +1,28 @@
-"""Finding what is wrong with a store, by counting it again in a scratch file and comparing."""
+"""Finding what is wrong with a store, by counting it again and comparing the rows as they come."""
 
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
-from itertools import chain, islice, zip_longest
+from dataclasses import dataclass
+from itertools import chain, islice
 
 import numpy as np
-import sqlalchemy as sa
 
 from ngramdb.common.arrays import Ints
-from ngramdb.common.drafts import scratch_folder
+from ngramdb.common.errors import StoreError
 from ngramdb.common.feedback import log
+from ngramdb.counting.change import Change
+from ngramdb.counting.ngram_counts import NgramCounts, adds_up, filled
+from ngramdb.counts.comparison import Comparison
+from ngramdb.counts.derivation import Derivation
 from ngramdb.counts.snapshot import Snapshot, read_snapshot
-from ngramdb.counts.statistics import RAW
-from ngramdb.database import schema
-from ngramdb.database.database import Database, NewStore
+from ngramdb.counts.statistics import RAW, Statistics, no_statistics
+from ngramdb.database.database import Database
 from ngramdb.sources.catalogue import all_sources
 from ngramdb.sources.check_records import missing_tables, record_problems
-from ngramdb.sources.chunks import chunks_of
+from ngramdb.sources.chunks import chunks_of, size_of
 from ngramdb.sources.erasure import UNFINISHED_ERASE
 from ngramdb.sources.transfer import copy_counts
-from ngramdb.sources.writer import writing_sources
+from ngramdb.sources.writer import cut_off_tables
 from ngramdb.text.tokenizers.sentences import EOS, FIRST_WORD
 
 _MOST_PROBLEMS = 20
@@ -58,43 +60,53 @@ def _problems(snapshot: Snapshot, recounted: bool) -> Iterator[str]:
     names = dict(zip(ids.tolist(), words, strict=True))
     if not recounted and not snapshot.cut_off:
         yield from _unbalanced(snapshot, names)
-    with scratch_folder() as folder, closing(Database(folder / "check.db")) as scratch:
-        yield from _recount(snapshot, scratch, recounted)
-        with read_snapshot(scratch) as truth:
-            order = snapshot.order
-            for n in range(1, order + 1):
-                yield from _differences(snapshot, truth, schema.grams(n, order), n, names)
-            for n in range(1, order):
-                yield from _differences(snapshot, truth, schema.contexts(n, order), n, names)
-            if _totals(snapshot) != _totals(truth):
-                yield "the totals for the orders differ from a recount"
-            counted = {int(word) for rows in truth.ngram_pages(1) for word in rows[:, 0]}
+    cut_off, statistics = cut_off_tables(snapshot), no_statistics(snapshot.order)
+    with closing(Change(snapshot.order)) as change, closing(Comparison(snapshot)) as comparison:
+        yield from _gather(snapshot, change, recounted)
+        for table in filled(cut_off):
+            change.add_cut_off(table)
+        recount = Derivation(snapshot.name, snapshot.order, None, statistics, comparison.expect)
+        try:
+            change.count(recount.receive)
+        except StoreError:
+            yield "the counts are fewer than those of the imported tables"
+            return
+        for key, column, found, wanted in comparison.differences():
+            yield f"{_spelled(key, names)}: {column} is {found}, a recount gives {wanted}"
+    if (
+        _rows(statistics) != _rows(snapshot.statistics)
+        or adds_up(cut_off, snapshot.order) == snapshot.cut_off
+    ):
+        yield "the totals for the orders differ from a recount"
+    counted = {word for rows in snapshot.ngram_pages(1) for word in rows[:, 0].tolist()}
     for word in sorted((counted ^ set(names)) - set(range(FIRST_WORD))):
         yield f"{names[word]!r} has no count" if word in names else f"word {word} has lost its text"
 
 
-def _totals(snapshot: Snapshot) -> list[object]:
-    return [bool(snapshot.cut_off), *(own.as_row() for own in snapshot.statistics.values())]
+def _rows(statistics: Statistics) -> list[list[int]]:
+    return [own.as_row() for own in statistics.values()]
 
 
-def _recount(snapshot: Snapshot, scratch: Database, recounted: bool) -> list[str]:
-    problems = []
-    with writing_sources(scratch, NewStore(replace(snapshot.settings, counts_only=True))) as writer:
-        if not recounted:
-            copy_counts(snapshot, writer, np.arange(snapshot.last_word_id() + 1))
-        for source in all_sources(snapshot):
-            if recounted or source.cut_off:
-                flags = {"has_content": source.cut_off, "cut_off": source.cut_off}
-                copy = writer.new_source(source.name, source.kind, **flags)
-                for chunk in chunks_of(snapshot, source):
-                    writer.add_content(copy, chunk.content())
-                if (copy.sentences, copy.tokens) != (source.sentences, source.tokens):
-                    problems.append(
-                        f"{source.name} is listed with {source.tokens:,} tokens in "
-                        f"{source.sentences:,} sentences, and holds {copy.tokens:,} in "
-                        f"{copy.sentences:,}"
-                    )
-    return problems
+def _gather(snapshot: Snapshot, change: Change, recounted: bool) -> Iterator[str]:
+    """Give `change` all but the cut-off imports, and check the sources' sizes on the way."""
+    if not recounted:
+        copy_counts(snapshot, change, np.arange(snapshot.last_word_id() + 1))
+    for source in all_sources(snapshot):
+        if not (recounted or source.cut_off):
+            continue
+        size = np.zeros(2, np.int64)
+        for chunk in chunks_of(snapshot, source):
+            size += size_of(content := chunk.content())
+            if not isinstance(content, NgramCounts):
+                change.add_text(content, 1)
+            elif not source.cut_off and content.order <= snapshot.order:
+                change.add_table(content)
+        sentences, tokens = size.tolist()
+        if (sentences, tokens) != (source.sentences, source.tokens):
+            yield (
+                f"{source.name} is listed with {source.tokens:,} tokens in "
+                f"{source.sentences:,} sentences, and holds {tokens:,} in {sentences:,}"
+            )
 
 
 def _spelled(key: tuple[int, ...] | Ints, names: dict[int, str]) -> str:
@@ -110,27 +122,3 @@ def _unbalanced(snapshot: Snapshot, names: dict[int, str]) -> Iterator[str]:
                 rows[totals != rows[:, n]], totals[totals != rows[:, n]], strict=True
             ):
                 yield f"{_spelled(row[:n], names)} has count {row[n]}, its followers {total}"
-
-
-def _differences(
-    stored: Snapshot, truth: Snapshot, table: sa.TableClause, width: int, names: dict[int, str]
-) -> Iterator[str]:
-    columns = table.c.keys()[width:]
-    pages = (side.pages(table, width, columns) for side in (stored, truth))
-    for page, recount in zip_longest(*pages, fillvalue=np.empty((0, len(table.c)), int)):
-        if np.array_equal(page, recount):
-            continue
-        ours, right = (
-            {tuple(row[:width]): row[width:] for row in rows.tolist()} for rows in (page, recount)
-        )
-        keys = sorted(key for key in ours.keys() | right.keys() if ours.get(key) != right.get(key))
-        # One row more or less shifts the pages, so their last rows differ for no fault.
-        shifted = ours.keys() != right.keys() and len(ours) == len(right)
-        for key in keys[:1] if shifted else keys:
-            absent = [0] * len(columns)
-            values = zip(columns, ours.get(key, absent), right.get(key, absent), strict=True)
-            for column, found, wanted in values:
-                if found != wanted:
-                    yield f"{_spelled(key, names)}: {column} is {found}, a recount gives {wanted}"
-        if shifted:
-            return

@@ -13,6 +13,7 @@ from ngramdb.counting.ngram_counts import NgramCounts
 from ngramdb.counts.snapshot import Snapshot
 from ngramdb.database import schema
 from ngramdb.sources.catalogue import Source
+from ngramdb.text.tokenizers.sentences import BOS, UNK
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -62,9 +63,20 @@ def packed(content: Ints | NgramCounts) -> tuple[int, bytes]:
     return n, zstd.compress(planes.tobytes(), options=_ZSTD_OPTIONS)
 
 
+def size_of(content: Ints | NgramCounts) -> tuple[int, int]:
+    """Its sentences and tokens. Of a table's orders, only the first has any."""
+    if not isinstance(content, NgramCounts):
+        sentences = int(np.count_nonzero(content == BOS))
+        return sentences, len(content) - 2 * sentences
+    if content.order > 1:
+        return 0, 0
+    words, counts = content.keys[:, 0], content.counts
+    return int(counts[words == BOS].sum()), int(counts[words >= UNK].sum())
+
+
 def renumbered(content: Ints | NgramCounts, ids: Ints) -> Ints | NgramCounts:
     return (
-        NgramCounts(ids[content.keys], content.counts)
+        NgramCounts(ids.take(content.keys), content.counts)
         if isinstance(content, NgramCounts)
         else ids[content]
     )

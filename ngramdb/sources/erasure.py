@@ -227,29 +227,23 @@ def _may_hold(secret: Secret, n: int, pages: Iterator[Ints]) -> bool:
 
 
 def erase_from_table(writer: SourceWriter, source: Source, replacements: Ints) -> None:
-    losses = []
     for chunk in chunks_of(writer.update, source):
         table = chunk.content()
         assert isinstance(table, NgramCounts)
         if len((old := _rows_to_change(table, replacements)).keys):
             writer.count(source, renumbered(old, replacements), 1)
+            writer.count(source, old, -1)
             writer.rewrite(source, chunk, renumbered(table, replacements))
-            losses.append(old)
-    for old in reversed(losses):  # Tables are taken back from the highest order down.
-        writer.count(source, old, -1)
 
 
 def _erase_from_counts(update: CountUpdate, replacements: Ints) -> None:
     """The words' last counts are those of the sources that keep nothing."""
-    losses = [
-        _rows_to_change(NgramCounts(rows[:, :n], rows[:, n]), replacements)
-        for n in range(1, update.order + 1)
-        for rows in update.ngram_pages(n)
-    ]
-    for old in losses:
-        update.apply_table(NgramCounts(replacements[old.keys], old.counts))
-    for old in reversed(losses):
-        update.apply_table(old.negated())
+    for n in range(1, update.order + 1):
+        for rows in update.ngram_pages(n):
+            old = _rows_to_change(NgramCounts(rows[:, :n], rows[:, n]), replacements)
+            update.change.add_table(NgramCounts(replacements[old.keys], old.counts))
+            update.change.add_table(old.negated())
+    update.apply_change()
 
 
 def _rows_to_change(table: NgramCounts, replacements: Ints) -> NgramCounts:

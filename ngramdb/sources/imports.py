@@ -9,7 +9,7 @@ import numpy as np
 from ngramdb.common.arrays import Ints
 from ngramdb.common.errors import InputError
 from ngramdb.common.feedback import log, progress
-from ngramdb.counting.ngram_counts import NgramCounts, adds_up, by_order
+from ngramdb.counting.ngram_counts import NgramCounts, adds_up, joined_tables
 from ngramdb.counts.snapshot import read_snapshot
 from ngramdb.database.database import Database, NewStore
 from ngramdb.database.schema import MAX_ORDER
@@ -19,12 +19,11 @@ from ngramdb.sources.chunks import renumbered
 from ngramdb.sources.identity import Verdict, plan
 from ngramdb.sources.names import Names
 from ngramdb.sources.report import OnChange, Outcome, Report
-from ngramdb.sources.writer import SourceWriter, writing_sources
-from ngramdb.text.formats.count_files import read_counts
+from ngramdb.sources.writer import TABLE_CHUNK, SourceWriter, writing_sources
+from ngramdb.text.formats.count_files import TableTokens, read_counts
 from ngramdb.text.formats.documents import Document, ReadOptions
 from ngramdb.text.formats.files import File
 from ngramdb.text.formats.folders import InputPath
-from ngramdb.text.tokenizers.base import ReadyTokens
 from ngramdb.text.tokenizers.sentences import BOS, Lexicon
 
 MAX_IMPORTED_ROWS = 200_000_000
@@ -45,12 +44,13 @@ def import_files(
     stored = database.stored_settings()
     tokenizer = (stored or database.requested.for_new_store()).tokenizer
     highest = stored.order if stored else database.requested.order or MAX_ORDER
-    lexicon, tables, fingerprints, rows = Lexicon(ReadyTokens(other=tokenizer)), [], [], 0
+    lexicon, tables, fingerprints, rows = Lexicon(TableTokens(other=tokenizer)), [], [], 0
     with progress("Reading", sum(entry.size for entry in found), "B") as advance:
         for path in dict.fromkeys(entry.path for entry in found):
             document = Document(File(path, advance=advance), options)
             for keys, counts in read_counts(document, lexicon, highest):
-                tables.append(NgramCounts(keys, counts))
+                if len(keys):
+                    tables.append(NgramCounts(keys, counts))
                 if (rows := rows + len(keys)) > MAX_IMPORTED_ROWS:
                     raise InputError(
                         f"{path}: more than {MAX_IMPORTED_ROWS:,} n-grams, which is the limit of "
@@ -61,13 +61,16 @@ def import_files(
         raise InputError(
             f"{name}: no counts to import; each line needs an n-gram, a tab and a count"
         )
-    order = max(table.order for table in tables if len(table.keys))
+    order = max(table.order for table in tables)
     settings = stored or database.requested.for_new_store(order=order)
-    tables = by_order((table for table in tables if len(table.keys)), settings.order)
     words = lexicon.words
     frequencies = np.zeros(len(words), np.int64)
     for table in tables:
-        frequencies += np.bincount(table.keys.ravel(), minlength=len(words))
+        frequencies[table.keys] = 1
+    for table in tables:
+        if table.order == 1:
+            np.add.at(frequencies, table.keys[:, 0], table.counts)
+    cut_off = not adds_up(tables, settings.order)
     digest = hashlib.sha256(
         "".join(sorted(own.digest for own in fingerprints)).encode()
     ).hexdigest()
@@ -81,8 +84,9 @@ def import_files(
         names = Names(writer)
         outcome = admit_table(names, arrival, on_change)
         if outcome.action in ("added", "replaced"):
-            details = {"has_content": 1, "cut_off": int(not adds_up(tables))}
-            source = store_tables(names, writer, arrival, words, frequencies, tables, **details)
+            details = {"has_content": 1, "cut_off": int(cut_off)}
+            parts = joined_tables(tables, TABLE_CHUNK // 2)
+            source = store_tables(names, writer, arrival, words, frequencies, parts, **details)
             outcome = outcome._replace(sentences=source.sentences, tokens=source.tokens)
         report.append(outcome)
     if not stored:
@@ -131,7 +135,7 @@ def store_tables(
     tables: Iterable[NgramCounts],
     **details: object,
 ) -> Source:
-    """Store tables, lowest order first, as a new source."""
+    """Store tables as a new source."""
     details |= {"digest": arrival.digest, "size": arrival.size, **arrival.sighting._asdict()}
     source = writer.new_source(arrival.path, COUNTS, **details)
     names.place(source, arrival.path)

@@ -14,7 +14,6 @@ from ngramdb.common.feedback import Advance, ignore, log, progress
 from ngramdb.counts.snapshot import read_snapshot
 from ngramdb.database.database import Database, NewStore
 from ngramdb.database.settings import Settings
-from ngramdb.sources import writer as writers
 from ngramdb.sources.catalogue import FILE, Source, source_name, sources_and_parts
 from ngramdb.sources.growth import erase_again, growth, options_of, retract
 from ngramdb.sources.names import Names
@@ -29,6 +28,8 @@ from ngramdb.text.tokenizers.sentences import framed_blocks
 
 STREAM_SOURCE = "standard input"
 _MOST_REPLACEMENTS = 5
+# Files are committed together up to this size, as a filled store is slower to write to.
+_IDS_A_COMMIT = 500_000_000
 
 
 @dataclass
@@ -134,10 +135,10 @@ class Ingest:
                 self._outcomes[found.path] = _refusal(found, name, error)
 
     def _ingest_some(self, schedule: Schedule, queue: deque[FileStep], settings: Settings) -> None:
-        """Store up to a segment's worth of files in one transaction."""
+        """Store as many files as one transaction takes."""
         group = []
         with closing(Staging(settings.tokenizer)) as staging:
-            while queue and staging.size < writers.SEGMENT:
+            while queue and staging.size < _IDS_A_COMMIT:
                 step = queue.popleft()
                 try:
                     group.append(self._stage(step, staging))

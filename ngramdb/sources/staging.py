@@ -1,61 +1,48 @@
-"""Text that is tokenised but not yet stored. It waits on disk, and no lock is held meanwhile."""
+"""Text that is tokenised but not yet stored. It waits in a spool, and no lock is held meanwhile."""
 
 from collections.abc import Iterable, Iterator
-from tempfile import SpooledTemporaryFile, gettempdir
 
 import numpy as np
 
-from ngramdb.common.arrays import Ints
-from ngramdb.common.errors import StoreError
+from ngramdb.common.arrays import Ints, joined
+from ngramdb.common.spool import Span, Spool
 from ngramdb.counts.update import CountUpdate
 from ngramdb.text.tokenizers.base import Tokenizer
 from ngramdb.text.tokenizers.sentences import Lexicon
 
-_IN_MEMORY = 1 << 25
-_ID_BYTES = 4
+_IDS_A_TALLY = 1 << 21
 
-Spans = list[tuple[int, int]]
+Spans = list[Span]
 
 
 class Staging:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.lexicon = Lexicon(tokenizer)
-        self.size = 0
-        self._file = SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
+        self.size = 0  # In ids.
+        self._spool = Spool()
+        self._spans: Spans = []
 
     def close(self) -> None:
-        self._file.close()
+        self._spool.close()
         self.lexicon = Lexicon(self.lexicon.tokenizer)
 
     def write(self, parts: Iterable[Ints]) -> Spans:
         """Stage framed sentences, all of them or, if reading them fails, none."""
-        spans, end = [], self.size
-        for part in parts:
-            try:
-                self._file.seek(end * _ID_BYTES)
-                self._file.write(part.tobytes())
-            except OSError as error:
-                raise StoreError(
-                    f"cannot use {gettempdir()}: {error.strerror}; free some space or set TMPDIR"
-                ) from error
-            spans.append((end, len(part)))
-            end += len(part)
-        self.size = end
+        spans = list(map(self._spool.append, parts))
+        self._spans += spans
+        self.size += sum(span.size for span in spans) // np.int32().itemsize
         return spans
 
     def read(self, spans: Spans) -> Iterator[Ints]:
-        for start, length in spans:
-            self._file.seek(start * _ID_BYTES)
-            yield np.frombuffer(self._file.read(length * _ID_BYTES), np.int32)
+        return (np.frombuffer(self._spool.read(span), np.int32) for span in spans)
 
-    def overwrite(self, span: tuple[int, int], ids: Ints) -> None:
-        self._file.seek(span[0] * _ID_BYTES)
-        self._file.write(ids.tobytes())
+    def overwrite(self, span: Span, ids: Ints) -> None:
+        self._spool.overwrite(span, ids)
 
     def intern(self, update: CountUpdate) -> Ints:
         """The store's id for each id of the lexicon."""
-        words, step = self.lexicon.words, 1 << 21
+        words = self.lexicon.words
         frequencies = np.zeros(len(words), np.int64)
-        for ids in self.read([(at, min(step, self.size - at)) for at in range(0, self.size, step)]):
+        for ids in joined(self.read(self._spans), _IDS_A_TALLY):
             frequencies += np.bincount(ids, minlength=len(words))
         return update.intern(words, frequencies)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ngramdb.common.arrays import Ints
+from ngramdb.counting.change import Change
 from ngramdb.counting.ngram_counts import NgramCounts, filled
 from ngramdb.counts.snapshot import Snapshot
 from ngramdb.sources.catalogue import COUNTS, Source, sources_and_parts
@@ -20,7 +21,7 @@ class Transfer:
         # Without the sources' own content, the counts can only come across as one lump.
         self.as_lump = not all(own.has_content for own in self.sources if own.part_of is None)
         if self.as_lump:
-            copy_counts(snapshot, writer, self.ids)
+            copy_counts(snapshot, writer.update.change, self.ids)
 
     def _intern_words(self) -> Ints:
         """The target's id for each id of the snapshot."""
@@ -61,11 +62,10 @@ class Transfer:
         update.save_specs(self.snapshot.tuned_specs() | update.tuned_specs())
 
 
-def copy_counts(snapshot: Snapshot, writer: SourceWriter, ids: Ints) -> None:
+def copy_counts(snapshot: Snapshot, change: Change, ids: Ints) -> None:
     """Add a store's count tables, less its cut-off imports, which are copied on their own."""
-    order = writer.update.order
-    for n in range(1, order + 1):
+    for n in range(1, change.order + 1):
         for rows in snapshot.ngram_pages(n):
-            writer.update.apply_table(NgramCounts(ids[rows[:, :n]], rows[:, n]))
-    for keys, counts in reversed(filled(cut_off_tables(snapshot))[:order]):
-        writer.update.apply_table(NgramCounts(ids[keys], -counts))
+            change.add_table(NgramCounts(ids[rows[:, :n]], rows[:, n]))
+    for keys, counts in filled(cut_off_tables(snapshot))[: change.order]:
+        change.add_table(NgramCounts(ids[keys], -counts))

@@ -1,7 +1,6 @@
 """Keeping sources and counts in step: what a source gains or loses, the counts do too."""
 
 import secrets
-from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -20,15 +19,12 @@ from ngramdb.database import schema
 from ngramdb.database.connection import Connection
 from ngramdb.database.database import Database, NewStore
 from ngramdb.sources.catalogue import ADDED, COUNTS, Source, all_sources, source_named
-from ngramdb.sources.chunks import Chunk, chunks_of, packed
-from ngramdb.text.tokenizers.sentences import BOS, UNK, in_parts, sentence_hashes
-
-# Ids that are counted at once, at ten bytes each. Longer texts take several rounds.
-SEGMENT = 56_000_000
+from ngramdb.sources.chunks import Chunk, chunks_of, packed, size_of
+from ngramdb.text.tokenizers.sentences import in_parts, sentence_hashes
 
 _FILE_CHUNK = 1 << 16
 _ADDED_CHUNK = 1 << 12  # Small, as `subtract` rewrites one.
-_TABLE_CHUNK = 1 << 18
+TABLE_CHUNK = 1 << 18
 _BUFFERED_IDS = 1 << 20
 _NEXT_IDS = sa.select(
     *(
@@ -63,7 +59,6 @@ class SourceWriter:
         self._changed: dict[int, Source | None] = {}
         self._chunks: list[tuple[int, Source, Ints | NgramCounts]] = []
         self._buffered = 0
-        self._uncounted = {1: array("i"), -1: array("i")}
         self._cut_off_before: list[NgramCounts] | None = None
 
     def new_source(self, name: str, kind: str, **details: Any) -> Source:
@@ -88,7 +83,7 @@ class SourceWriter:
         self._changed[source.id] = source
 
     def add_content(self, source: Source, content: Ints | NgramCounts) -> None:
-        """Count framed sentences or a table, and keep them. Give tables lowest order first."""
+        """Count framed sentences or a table, and keep them."""
         self.count(source, content, 1)
         self.keep(source, content)
 
@@ -97,8 +92,8 @@ class SourceWriter:
             return
         parts: list[Ints] | list[NgramCounts]
         if isinstance(content, NgramCounts):
-            starts = range(0, len(content.keys), _TABLE_CHUNK)
-            parts = [content.select(slice(start, start + _TABLE_CHUNK)) for start in starts]
+            starts = range(0, len(content.keys), TABLE_CHUNK)
+            parts = [content.select(slice(start, start + TABLE_CHUNK)) for start in starts]
         else:
             parts = in_parts(content, _ADDED_CHUNK if source.kind == ADDED else _FILE_CHUNK)
         for part in parts:
@@ -106,23 +101,14 @@ class SourceWriter:
             self._next_chunk += 1
 
     def count(self, source: Source, content: Ints | NgramCounts, sign: int) -> None:
-        if isinstance(content, NgramCounts):
-            self._count_table(source, content if sign > 0 else content.negated())
-        elif len(content):
-            sentences = int(np.count_nonzero(content == BOS))
-            source.sentences += sign * sentences
-            source.tokens += sign * (len(content) - 2 * sentences)
-            if len(self._uncounted[sign]) + len(content) > SEGMENT:
-                self._count_text()
-            self._uncounted[sign].frombytes(np.ascontiguousarray(content, np.int32).data.cast("B"))
+        sentences, tokens = size_of(content)
+        source.sentences += sign * sentences
+        source.tokens += sign * tokens
         self.save(source)
-
-    def _count_table(self, source: Source, table: NgramCounts) -> None:
-        if table.order == 1:
-            source.sentences += int(table.counts[table.keys[:, 0] == BOS].sum())
-            source.tokens += int(table.counts[table.keys[:, 0] >= UNK].sum())
-        if not source.cut_off:
-            self.update.apply_table(table)
+        if not isinstance(content, NgramCounts):
+            self.update.change.add_text(content, sign)
+        elif not source.cut_off:
+            self.update.change.add_table(content if sign > 0 else content.negated())
         elif self._cut_off_before is None:  # These are counted together, at the end.
             self._cut_off_before = cut_off_tables(self.update)
 
@@ -145,7 +131,7 @@ class SourceWriter:
                 self._changed[number] = None
 
     def remove_content(self, source: Source) -> None:
-        for chunk in chunks_of(self.update, source, backwards=True):
+        for chunk in chunks_of(self.update, source):
             self.count(source, chunk.content(), -1)
             self.rewrite(source, chunk, None)
 
@@ -162,34 +148,22 @@ class SourceWriter:
         chunks, size, self._chunks, self._buffered = self._chunks, self._buffered, [], 0
         self.update.write_behind(len(chunks) + size // 8, partial(_insert_chunks, chunks))
 
-    def _count_text(self) -> None:
-        for sign in (1, -1):
-            if ids := self._uncounted[sign]:
-                self._uncounted[sign] = array("i")
-                ids.extend([BOS] * self.update.order)
-                self.update.apply_text(np.frombuffer(ids, np.int32), sign)
-
     def flush(self) -> None:
         """Write and count all that is pending."""
         self._write_chunks()
         self.update.write_behind(len(self._changed), partial(_replace_sources, self._changed))
-        self._count_text()
         if self._cut_off_before is not None:
             self._recount_cut_off(self._cut_off_before)
+        self.update.apply_change()
         self._changed, self._cut_off_before = {}, None
 
     def _recount_cut_off(self, before: list[NgramCounts]) -> None:
         """What one table lacks another may have, so gaps are filled in the sum of them all."""
         after = cut_off_tables(self.update)
-        changes = [
-            summed(new, old.negated())
-            for new, old in zip(filled(after), filled(before), strict=True)
-        ]
-        for change in changes:
-            self.update.apply_table(change.select(change.counts > 0))
-        for change in reversed(changes):
-            self.update.apply_table(change.select(change.counts < 0))
-        self.update.cut_off = not adds_up(after)
+        for new, old in zip(filled(after), filled(before), strict=True):
+            self.update.change.add_cut_off(summed(new, old.negated()))
+        self.update.apply_change()
+        self.update.cut_off = not adds_up(after, self.update.order)
 
 
 def _insert_chunks(

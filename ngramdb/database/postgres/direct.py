@@ -1,6 +1,5 @@
 """Batches on PostgreSQL: columns go and come as binary arrays, and new rows go by COPY."""
 
-import re
 import struct
 from collections.abc import Sequence
 from functools import cache
@@ -12,11 +11,12 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 from sqlalchemy.dialects import postgresql
 
-from ngramdb.common.arrays import Ints
+from ngramdb.common.arrays import Bools, Ints
 from ngramdb.database import schema
 from ngramdb.database.direct import DirectCursor, Row, Statement, literal_sql
 
 _ROWS_A_STATEMENT = 1 << 17
+_WORTH_A_COPY = 64
 _COPY_HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _ARRAY_HEADER = struct.Struct(">5i")
 _ARRAY_ITEM = np.dtype([("length", ">i4"), ("value", ">i8")])
@@ -64,7 +64,8 @@ class PostgresCursor(DirectCursor):
                     copy.write_row(row)
             return
         # In the binary format each row is its number of fields, then each field's size and value.
-        sizes = [4 if re.fullmatch(r"w\d+", name) else 8 for name in table.c.keys()]  # noqa: SIM118
+        words = schema.key_width(table)
+        sizes = [4] * words + [8] * (len(table.c) - words)
         fields = ",".join([">i2", *(f">i4,>i{size}" for size in sizes)])
         packed = np.empty(len(rows), fields)
         packed["f0"] = len(sizes)
@@ -72,6 +73,17 @@ class PostgresCursor(DirectCursor):
             packed[f"f{2 * at + 1}"], packed[f"f{2 * at + 2}"] = size, rows[:, at]
         with self._cursor.copy(f"{command} (FORMAT BINARY)") as copy:
             copy.write(_COPY_HEADER + packed.tobytes() + b"\xff\xff")
+
+    def put(self, table: sa.TableClause, key_width: int, rows: Ints, existed: Bools) -> None:
+        """ON CONFLICT takes three times as long as COPY, which is worth a second statement."""
+        if existed.any() and len(rows) < _WORTH_A_COPY:
+            self.upsert(table, key_width, rows)
+            return
+        if existed.any():
+            self.feed(_update(table, key_width), rows[existed])
+            rows = rows[~existed]
+        if len(rows):
+            self.append(table, rows)
 
     insert = staticmethod(postgresql.insert)
 
@@ -88,6 +100,13 @@ class PostgresCursor(DirectCursor):
     def unpack(parts: Sequence[Any]) -> Ints:
         arrays = [np.frombuffer(part, _ARRAY_ITEM, offset=_ARRAY_HEADER.size) for part in parts]
         return np.concatenate([array["value"] for array in arrays], dtype=np.int64)
+
+
+@cache
+def _update(table: sa.TableClause, key_width: int) -> Statement:
+    given = list(schema.batch(len(table.c)).c)
+    values = dict(zip(table.c.keys()[key_width:], given[key_width:], strict=True))
+    return sa.update(table).where(schema.starts_with(table, given[:key_width])).values(values)
 
 
 @cache

@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -134,6 +134,7 @@ class SQLiteFile(SQLiteBackend):
     def __init__(self, path: str, engine: sa.Engine | None = None) -> None:
         self.name, self.address = path, os.path.realpath(path)
         self.log = f"{self.address}-wal"
+        self.scratch_folder = os.path.dirname(self.address)
         self.anchor = Anchor(self.address)
         super().__init__(engine or sa.create_engine("sqlite://", **POOL_OPTIONS), bool(engine))
         if not engine:
@@ -155,6 +156,10 @@ class SQLiteFile(SQLiteBackend):
                 "cannot lock the file; finish that call before forking, or use spawn"
             )
         return SharedFileConnection(self)
+
+    def twin(self) -> AbstractContextManager[Backend]:
+        # The caller's pool may have no second connection to give.
+        return closing(SQLiteFile(self.address)) if self.callers_engine else nullcontext(self)
 
     def borrowers(self) -> list[int]:
         """The thread behind each open call on this file, through whichever `Store`."""

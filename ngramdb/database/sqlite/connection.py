@@ -77,6 +77,15 @@ class SQLiteConnection(Connection):
     def prepare_new_store(self) -> None:
         pass
 
+    def clear(self, tables: Sequence[sa.TableClause]) -> None:
+        # Some builds zero each freed page, which would put it through the log twice.
+        ((usual,),) = self.direct.run("PRAGMA secure_delete")
+        self.direct.run("PRAGMA secure_delete = OFF")
+        try:
+            super().clear(tables)
+        finally:
+            self.direct.run(f"PRAGMA secure_delete = {('OFF', 'ON', 'FAST')[usual]}")
+
     def size(self) -> int:
         pages, size = (self.direct.run(f"PRAGMA page_{name}")[0][0] for name in ("count", "size"))
         return int(pages * size)

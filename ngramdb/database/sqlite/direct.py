@@ -1,4 +1,8 @@
-"""Batches on SQLite: rows go in as a long VALUES list, and come back through `group_concat`."""
+"""Batches on SQLite: rows go in as a long VALUES list, and come back through `group_concat`.
+
+Binding a parameter costs as much as a fifth of a lookup, and holds the GIL. So a large batch of
+small numbers goes as two or three numbers a parameter, which the statement takes apart.
+"""
 
 import sqlite3
 import time
@@ -19,6 +23,7 @@ from ngramdb.database import schema
 from ngramdb.database.direct import DirectCursor, Row, Statement, literal_sql
 
 _ROWS_A_STATEMENT = 1024
+_WORTH_PACKING = 256
 _LOCKED_OUT = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
 
 
@@ -56,12 +61,12 @@ class SQLiteCursor(DirectCursor):
             return None
 
     def feed(self, statement: Statement, batch: NDArray[Any]) -> list[Row]:
-        return self._in_parts(_around_batch(statement, batch.shape[1]), batch)
+        together = _numbers_a_parameter(batch)
+        around = _around_batch(statement, batch.shape[1], together)
+        return self._in_parts(around, _packed(batch, together) if together > 1 else batch)
 
     def append(self, table: sa.TableClause, rows: NDArray[Any]) -> None:
-        # The whole transaction is undone on failure, so a statement needs no journal of its own.
-        into = f"INSERT OR FAIL INTO {table.name} ({', '.join(table.c.keys())}) "
-        self._in_parts((into, ""), rows)
+        self.feed(_append(table), rows)
 
     def _in_parts(self, around: tuple[str, str], batch: NDArray[Any]) -> list[Row]:
         rows: list[Row] = []
@@ -75,7 +80,10 @@ class SQLiteCursor(DirectCursor):
             start += size
         return rows
 
-    insert = staticmethod(sqlite.insert)
+    @staticmethod
+    def insert(table: sa.TableClause) -> Any:
+        # The whole transaction is undone on failure, so a statement needs no journal of its own.
+        return sqlite.insert(table).prefix_with("OR FAIL")
 
     @staticmethod
     @cache
@@ -93,9 +101,38 @@ class SQLiteCursor(DirectCursor):
 
 
 @cache
-def _around_batch(statement: Statement, width: int) -> tuple[str, str]:
-    names = ",".join(schema.batch(width).c.keys())
-    return f"WITH batch({names}) AS (", f") {literal_sql(SQLiteCursor, statement)}"
+def _append(table: sa.TableClause) -> Any:
+    rows = sa.select(schema.batch(len(table.c)))
+    return SQLiteCursor.insert(table).from_select(list(table.c), rows)
+
+
+def _numbers_a_parameter(batch: NDArray[Any]) -> int:
+    if len(batch) < _WORTH_PACKING or batch.dtype == object or batch.min() < 0:
+        return 1
+    return min(63 // max(int(batch.max()).bit_length(), 1), 3, int(batch.shape[1]))
+
+
+def _packed(batch: Ints, together: int) -> Ints:
+    packed = np.zeros((len(batch), -(-batch.shape[1] // together)), np.int64)
+    for at, column in enumerate(batch.T):
+        shift = at % together * (63 // together)
+        packed[:, at // together] |= np.left_shift(column, shift, dtype=np.int64)
+    return packed
+
+
+@cache
+def _around_batch(statement: Statement, width: int, together: int) -> tuple[str, str]:
+    """The SQL before and after the list of values."""
+    names, sql = ",".join(schema.batch(width).c.keys()), literal_sql(SQLiteCursor, statement)
+    if together == 1:
+        return f"WITH batch({names}) AS (", f") {sql}"
+    bits, numbers = 63 // together, []
+    for at in range(width):
+        parameter, place = divmod(at, together)
+        shift = f" >> {place * bits}" if place else ""
+        mask = f" & {(1 << bits) - 1}" if place < together - 1 and at < width - 1 else ""
+        numbers.append(f"column{parameter + 1}{shift}{mask}")
+    return f"WITH batch({names}) AS (SELECT {', '.join(numbers)} FROM (", f")) {sql}"
 
 
 @lru_cache(maxsize=2048)

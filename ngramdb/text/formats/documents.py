@@ -93,8 +93,12 @@ class Document:
                 raise
             raise InputError(f"{self.file.label}: {error}") from error
 
+    def raw_blocks(self) -> Iterator[str]:
+        """Blocks of whole lines, as the file has them."""
+        return chain([self.opening], self._remaining)
+
     def lines(self) -> Iterator[str]:
-        return lines_of(chain([self.opening], self._remaining))
+        return lines_of(self.raw_blocks())
 
     def records(self) -> Iterator[str]:
         """The text of each line, JSON object or CSV row."""
@@ -105,7 +109,7 @@ class Document:
     def blocks(self) -> Iterator[str]:
         """All of the text, in blocks of whole lines."""
         if self.format == "text":
-            return chain([self.opening], self._remaining)
+            return self.raw_blocks()
         return _as_paragraphs(self.records())
 
     def sample(self) -> str:

@@ -54,6 +54,8 @@ class Tokenizer:
     # True if there is exactly one BREAK for each line break.
     one_a_line: ClassVar[bool] = True
     whole_words: ClassVar[bool] = True
+    # True if each run between spaces is split the same wherever it stands.
+    splits_at_spaces: ClassVar[bool] = True
     # Where set, the tokens are what lies between these bytes in `spaced` text.
     separators: ClassVar[bytes] = b""
 
@@ -82,9 +84,16 @@ class Tokenizer:
         """Regroup blocks of whole lines, so that no sentence runs over a line break."""
         return blocks
 
-    def split(self, block: str) -> Iterator[list[str]]:
-        """The tokens of one unwrapped block, a bounded list at a time."""
+    def sentence_lines(self, block: str) -> str:
+        """An unwrapped block with each sentence on a line of its own."""
+        return block
+
+    def split_lines(self, block: str) -> Iterator[list[str]]:
+        """The tokens of lines that are a sentence each, a bounded list at a time."""
         raise NotImplementedError
+
+    def split(self, block: str) -> Iterator[list[str]]:
+        return self.split_lines(self.sentence_lines(block))
 
     def tokens(self, text: str) -> list[str]:
         """The tokens of a short text, such as a context or a phrase."""
@@ -110,7 +119,7 @@ class Whitespace(Tokenizer):
         # Every space but the ASCII one counts as unprintable, and the test is quick.
         return text if text.isprintable() else _OTHER_SPACE.sub(" ", text)
 
-    def split(self, block: str) -> Iterator[list[str]]:
+    def split_lines(self, block: str) -> Iterator[list[str]]:
         return map(self.tokens, pieces(block))
 
 
@@ -121,7 +130,7 @@ class Verbatim(Tokenizer):
     def normalize(self, text: str) -> str:
         return text.lower() if self.lowercase else text
 
-    def split(self, block: str) -> Iterator[list[str]]:
+    def split_lines(self, block: str) -> Iterator[list[str]]:
         for piece in pieces(block):
             text = self.normalize(piece).replace("\n", f" {BREAK} ")
             for separator in self.separators.decode():
@@ -129,20 +138,9 @@ class Verbatim(Tokenizer):
             yield list(filter(None, text.split(" ")))
 
 
-@dataclass(frozen=True)
-class ReadyTokens(Verbatim):
-    """Tokens that were split elsewhere and joined by spaces, normalised for another tokenizer."""
-
-    other: Tokenizer = field(default_factory=Verbatim)
-
-    def split(self, block: str) -> Iterator[list[str]]:
-        for tokens in super().split(block):
-            yield [self.other.ready(token) or token for token in tokens]
-
-
 class Chars(Tokenizer):
     name = "chars"
-    whole_words = False
+    whole_words = splits_at_spaces = False
 
     SPACE = "▁"
     _spaces = re.compile(r"[^\S\n]")
@@ -156,7 +154,7 @@ class Chars(Tokenizer):
     def unwrap(self, blocks: Iterable[str]) -> Iterable[str]:
         return (self._blank_lines.sub("", block) for block in blocks)
 
-    def split(self, block: str) -> Iterator[list[str]]:
+    def split_lines(self, block: str) -> Iterator[list[str]]:
         parts = self._markers.split(self.ready(block).replace("\n", BREAK))
         for text, boundary, unknown in zip(
             parts[::3], [*parts[1::3], None], [*parts[2::3], None], strict=True

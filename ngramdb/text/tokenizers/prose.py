@@ -108,15 +108,14 @@ class Prose(Tokenizer):
             yield "".join(finished)
         yield _rejoin(paragraph)
 
-    def split(self, block: str) -> Iterator[list[str]]:
+    def sentence_lines(self, block: str) -> str:
+        return "\n".join(sentence for line in block.split("\n") for sentence in _sentences(line))
+
+    def split_lines(self, block: str) -> Iterator[list[str]]:
         find = _token_pattern().findall
-        # Sentences are found before lowercasing, as capitals are evidence of them.
-        marked = f" {BREAK} ".join(
-            sentence for line in block.split("\n") for sentence in _sentences(line)
-        )
-        for piece in pieces(marked):
+        for piece in pieces(block):
             tokens: list[str] = []
-            for chunk in self.normalize(piece).split():
+            for chunk in self.normalize(piece).replace("\n", f" {BREAK} ").split():
                 if chunk.isascii() and chunk.isalnum():
                     tokens.append(chunk)
                 else:

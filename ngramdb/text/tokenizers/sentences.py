@@ -10,7 +10,7 @@ import numpy as np
 from ngramdb.common.arrays import Ints
 from ngramdb.common.errors import InputError
 from ngramdb.text.tokenizers.base import BREAK, MARKERS, Tokenizer, pieces
-from ngramdb.text.tokenizers.memo import Memo
+from ngramdb.text.tokenizers.memo import Memo, Runs
 
 # Every vocabulary starts with the markers, so an id below UNK is a boundary. GAP is a boundary
 # with no marker: a line's end, or the open end of a fragment.
@@ -49,15 +49,18 @@ class Lexicon:
 
     def encode_block(self, block: str) -> Ints:
         """The unframed ids of an unwrapped block."""
-        tokenizer = self.tokenizer
-        parts: list[Ints] = [np.empty(0, np.int32)]
-        for piece in pieces(block) if tokenizer.separators else [block]:
-            ids = None
-            if tokenizer.separators and len(piece) > _WORTH_A_MEMO:
-                self._memo = self._memo or Memo(tokenizer)
-                ids = self._memo.ids(piece, self.encode)
-            parts += map(self.encode, tokenizer.split(piece)) if ids is None else [ids]
-        return np.concatenate(parts)
+        lines = self.tokenizer.sentence_lines(block)
+        if len(lines) < _WORTH_A_MEMO or not self.tokenizer.splits_at_spaces:
+            return self._encode_lines(lines)
+        return np.concatenate([self.encode_runs(Runs.of(piece)) for piece in pieces(lines)])
+
+    def encode_runs(self, runs: Runs) -> Ints:
+        self._memo = self._memo or Memo()
+        return self._memo.ids(runs, self._encode_lines)
+
+    def _encode_lines(self, lines: str) -> Ints:
+        parts = map(self.encode, self.tokenizer.split_lines(lines))
+        return np.concatenate([np.empty(0, np.int32), *parts])
 
     def _vet(self, new: list[str]) -> None:
         check_vocabulary_size(len(self._ids))
@@ -125,10 +128,10 @@ def sentence_hashes(framed: Ints, word_hashes: Ints | None = None) -> Ints:
     ends = sentence_ends(framed)
     starts = np.concatenate(([0], ends[:-1]))
     places = np.arange(len(framed)) - np.repeat(starts, ends - starts)
-    return np.add.reduceat(_scrambled(words + (places << 32)), starts)
+    return np.add.reduceat(scrambled(words + (places << 32)), starts)
 
 
-def _scrambled(numbers: Ints) -> Ints:
+def scrambled(numbers: Ints) -> Ints:
     for multiplier in (0x2545F4914F6CDD1D, 0x5851F42D4C957F2D):
         numbers = (numbers ^ (numbers >> 29)) * multiplier
     return numbers ^ (numbers >> 32)

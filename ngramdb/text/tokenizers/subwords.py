@@ -40,7 +40,7 @@ def _spelled(encoder: Any, encoding: Any) -> Iterable[str]:
 
 class Subwords(Tokenizer):
     name = "subwords"
-    whole_words = False
+    whole_words = splits_at_spaces = False
 
     def normalize(self, text: str) -> str:
         return text.lower() if self.lowercase else text
@@ -48,7 +48,7 @@ class Subwords(Tokenizer):
     def ready(self, token: str) -> str:
         return token  # Lowercasing would turn a byte-level Ġ into another byte.
 
-    def split(self, block: str) -> Iterator[list[str]]:
+    def split_lines(self, block: str) -> Iterator[list[str]]:
         encoder = load_definition(self.definition)
         for piece in pieces(block):
             parts = _SPECIAL.split(self.normalize(piece))
