@@ -8,6 +8,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
+from measuring.growing import Growing
 from measuring.peers import Peers
 from measuring.tools import prepare, print_header, unpacked
 
@@ -23,15 +24,16 @@ PARTS = [
     "single",
     "generating",
 ]
+GROWING = ["shard_by_shard", "long_run", "other_ways_in"]  # These need --large.
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("test", type=Path)
-    parser.add_argument("--large", type=Path, nargs="+", help="files that make a larger corpus")
+    parser.add_argument("--large", type=Path, nargs="+", help="shards that make a larger corpus")
     parser.add_argument("--orders", type=int, nargs="+", default=[3, 5])
-    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
+    parser.add_argument("--only", choices=PARTS + GROWING, nargs="+", default=PARTS + GROWING)
     arguments = parser.parse_args()
     print(prepare())
     print_header("#", "Work", "Order", "ngramdb", "Peer", "Ratio")
@@ -41,8 +43,10 @@ def main() -> None:
             test = unpacked([arguments.test], Path(folder, "test.txt"))
             large = arguments.large and unpacked(arguments.large, Path(folder, "large.txt"))
             peers = Peers(order, small, large, test)
+            growing = arguments.large and Growing(order, arguments.large, test)
             for part in arguments.only:
-                getattr(peers, part)()
+                if owner := growing if part in GROWING else peers:
+                    getattr(owner, part)()
 
 
 if __name__ == "__main__":

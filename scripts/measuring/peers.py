@@ -15,7 +15,16 @@ from nltk.lm import WittenBellInterpolated
 from nltk.lm.preprocessing import padded_everygram_pipeline
 
 import ngramdb
-from measuring.tools import NGRAMDB, duration, each, kenlm_program, print_row, process, seconds
+from measuring.tools import (
+    NGRAMDB,
+    each,
+    kenlm_rebuild,
+    print_faster,
+    print_row,
+    print_slower,
+    process,
+    seconds,
+)
 from ngramdb.smoothing import SMOOTHERS
 
 
@@ -27,26 +36,11 @@ class Built:
         self.arpa, self.binary, self.store = (
             text.with_suffix(end) for end in (".arpa", ".bin", ".db")
         )
-        options = ["-o", order, "-S", memory, "-T", text.parent, "--discount_fallback"]
+        ingest = ["ingest", self.store, text, "--order", order, "--tokenizer", "whitespace"]
         runs = []
         for _ in range(repeats):
             self.store.unlink(missing_ok=True)
-            runs.append(
-                (
-                    process(kenlm_program("lmplz"), *options, "--text", text, "--arpa", self.arpa),
-                    process(kenlm_program("build_binary"), self.arpa, self.binary),
-                    process(
-                        *NGRAMDB,
-                        "ingest",
-                        self.store,
-                        text,
-                        "--order",
-                        order,
-                        "--tokenizer",
-                        "whitespace",
-                    ),
-                )
-            )
+            runs.append((*kenlm_rebuild(text, order, memory), process(*NGRAMDB, *ingest)))
         self.lmplz, self.build_binary, self.ingest = map(min, zip(*runs, strict=True))
         self.rebuild = self.lmplz.seconds + self.build_binary.seconds
         self.store_bytes = self.store.stat().st_size
@@ -94,13 +88,10 @@ class Peers:
         return [(found[context], context) for context in chosen]
 
     def faster(self, row: object, work: str, ours: float, peer: float, note: str = "") -> None:
-        ratio = f"{peer / ours:,.0f}" if peer > 100 * ours else f"{peer / ours:.3g}"
-        print_row(row, work + note, self.order, duration(ours), duration(peer), f"{ratio}x as fast")
+        print_faster(row, work + note, self.order, ours, peer)
 
     def slower(self, row: object, work: str, ours: float, peer: float) -> None:
-        print_row(
-            row, work, self.order, duration(ours), duration(peer), f"{ours / peer:.2f}x the time"
-        )
+        print_slower(row, work, self.order, ours, peer)
 
     def building(self) -> None:
         for row, (size, built) in enumerate(self.sizes.items(), 1):

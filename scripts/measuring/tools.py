@@ -82,6 +82,14 @@ def kenlm_program(name: str) -> Path:
     return path
 
 
+def kenlm_rebuild(text: Path, order: int, memory: str) -> tuple[Run, Run]:
+    """`lmplz` and `build_binary`, which leave their files beside the text."""
+    arpa, binary = text.with_suffix(".arpa"), text.with_suffix(".bin")
+    options = ["-o", order, "-S", memory, "-T", text.parent, "--discount_fallback"]
+    estimating = process(kenlm_program("lmplz"), *options, "--text", text, "--arpa", arpa)
+    return estimating, process(kenlm_program("build_binary"), arpa, binary)
+
+
 def duration(time: float) -> str:
     scale, unit = (1, "s") if time >= 1 else (1e3, "ms") if time >= 1e-3 else (1e6, "µs")
     return f"{time * scale:.3g} {unit}" if time < 999 else f"{time:.0f} s"
@@ -89,6 +97,15 @@ def duration(time: float) -> str:
 
 def print_row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_faster(row: object, work: str, order: int, ours: float, peer: float) -> None:
+    ratio = f"{peer / ours:,.0f}" if peer > 100 * ours else f"{peer / ours:.3g}"
+    print_row(row, work, order, duration(ours), duration(peer), f"{ratio}x as fast")
+
+
+def print_slower(row: object, work: str, order: int, ours: float, peer: float) -> None:
+    print_row(row, work, order, duration(ours), duration(peer), f"{ours / peer:.2f}x the time")
 
 
 def print_header(*titles: str) -> None:
