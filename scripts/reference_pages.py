@@ -73,7 +73,7 @@ def python() -> str:
 # Methods that the parts of ngramdb call on each other.
 INTERNAL = {
     *("state", "held_out", "require_normalised", "warn_if_trained_on"),
-    *("input_paths", "documents", "first_format"),
+    *("input_paths", "documents", "first_format", "sample"),
 }
 
 

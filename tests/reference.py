@@ -93,6 +93,7 @@ class Reference:
             d = self.discounts(n)
             freed = sum(d[min(a, 3)] for a in after.values())
             return (c - d[min(c, 3)]) / total + freed / total * lower(word)
+        assert smoothing == "katz"
         if kinds == size:
             return c / total
         kept = sum(self.katz_count(n, r) for r in after.values())

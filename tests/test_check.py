@@ -25,7 +25,7 @@ from ngramdb import Store
         "update _sources set tokens = tokens + 1",
         "update _sources set kind = 'file'",
         "delete from _sources",
-        "insert into _chunks values (99, 99, 0, x'00')",
+        "insert into _chunks values (99, 99, 0, x'00', null)",
         "insert into _sentences values (-5, 99)",
         "update _tuned set recipe = '{'",
         "update _settings set max_order = 2",

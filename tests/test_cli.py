@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from corpora import text_of, zipfian
+from reference import SMOOTHINGS
 
 COMMAND = [sys.executable, "-m", "ngramdb"]
 
@@ -148,7 +149,7 @@ def test_every_command_works_on_both_databases(cli, place, write):
 
     assert rows("ingest", store, train)[0]["sentences"] == 300
     assert rows("tune", store, dev, "--smoothing", "add-k")["name"] == "tuned"
-    assert len(rows("compare", store, dev, "--order", 3)) == 8
+    assert len(rows("compare", store, dev, "--order", 3)) == len(SMOOTHINGS)
     assert len(rows("predict", store, "a0", "-k", 3, "--smoothing", "tuned")) == 3
     assert (
         len(rows("explain", store, "a0 b1", "--steps")) > len(rows("explain", store, "a0 b1")) == 3

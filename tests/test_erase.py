@@ -68,7 +68,7 @@ def test_growth_does_not_bring_an_erased_word_back(write, counts_only):
             "prose",
             "jane.doe@example.com",
             "Mail Jane.Doe@example.com now. Jane is an example.",
-            "Mail <unk> <unk> <unk> <unk> <unk> <unk> <unk> now. Jane is an example.",
+            "Mail <unk> now. Jane is an example.",
         ),
         (
             "prose",

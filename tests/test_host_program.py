@@ -68,12 +68,13 @@ def test_ngramdb_leaves_the_locks_of_the_programs_own_connection_alone(write):
         ngramdb.load("in/s.db").database.close()
         other = Store()
         other.ingest("in")
+        Store(tokenizer="in/s.db")
         for mistake in (
             lambda: other.ingest("in/s.db"),
             lambda: other.ingest("in/s.db-shm"),
             lambda: other.import_counts("in/s.db"),
             lambda: other.export_counts("in/s.db"),
-            lambda: Store(tokenizer="in/s.db"),
+            lambda: Store(tokenizer="in/s.db-shm"),
         ):
             with pytest.raises(NgramDBError):
                 mistake()

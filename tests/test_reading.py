@@ -64,12 +64,14 @@ def test_zstd_is_read():
     [
         ("a.txt", "red\ncafé\n".encode("cp1252"), "a.txt, line 2: byte 0xe9.*--encoding"),
         ("a.txt", C.encode("utf-16-le"), "binary data.*utf-16-le"),
-        ("a.png", b"\x89PNG\r\n\x1a\n\0\0\0", "a.png, line 1: binary"),
+        ("a.png", b"\x89PNG\r\n\x1a\n\0\0\0", "a.png is a PNG file"),
         ("a.gz", gzip.compress(C.encode() * 99)[:-9], "a.gz: it is damaged or cut off"),
         ("a.jsonl", '{"text": "a"}\n{"text": "b', "a.jsonl, line 2: not JSON"),
         ("a.jsonl", '{"body": "a"}', r"no field 'text'.*\['body'\].*--field"),
         ("a.jsonl", '{"text": 5}', "not a string"),
-        ("a.json", '[{"text": "a"}]', "not a JSON object"),
+        ("a.json", '[{"text": "a"},\n[1]]', "a.json, line 2: not an object"),
+        ("a.json", '[{"text": "a"},\n{"text" 1}]', "a.json, line 2: not JSON"),
+        ("a.json", '[{"text": "a"},\n{"text": "b"}', "the array does not end"),
         ("a.csv", "id,body\n1,a\n", "no header names 'text'.*--field"),
         ("a.csv", "id,text\n1,a\n2,a, b\n", "a.csv, line 3: 3 cells"),
         ("a.csv", 'id,text\n1,"a\n2,b\n', "a.csv, line 2: unexpected end"),
@@ -93,7 +95,7 @@ def test_options_say_how_to_read(write):
 
 
 def test_a_line_over_the_limit_is_refused(write, monkeypatch):
-    monkeypatch.setattr("ngramdb.text.formats.files.MAX_LINE_LENGTH", 200_000)
+    monkeypatch.setattr("ngramdb.text.formats.decoding.MAX_LINE_LENGTH", 200_000)
     with pytest.raises(InputError, match="line 2: longer than the limit"):
         ingested(write("a.txt", "a\n" + "b " * 300_000))
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from reference import NORMALISED, SMOOTHINGS, Reference
 
 from ngramdb import EmptyModelError, Store, UsageError
+from ngramdb.smoothing import SMOOTHERS
 
 C = "red fox\nred hen\n"
 
@@ -170,3 +171,7 @@ def test_each_explained_step_can_be_followed_by_hand(make, name):
     assert explanation.probability == pytest.approx(
         math.prod(r.probability for r in explanation.tokens)
     )
+
+
+def test_the_dictionary_model_has_every_smoother():
+    assert set(SMOOTHINGS) == set(SMOOTHERS)

@@ -1,7 +1,9 @@
-"""Record what identifies a source's file, and give Kneser-Ney as views.
+"""Record what identifies a source's file and how text is split, and give Kneser-Ney as views.
 
 This only adds, so a store of format 1 that cannot be written to is still read as it is.
 """
+
+import json
 
 import sqlalchemy as sa
 from alembic import op
@@ -16,6 +18,8 @@ BEGIN, UNKNOWN = 0, 2  # The ids of <s> and <unk>.
 
 def upgrade() -> None:
     add_source_identity()
+    add_token_rules()
+    op.add_column("_chunks", sa.Column("text", sa.LargeBinary))
     order = len([name for name in table_names() if name.startswith("_grams_")])
     create_discounts()
     create_unigram_probabilities(order)
@@ -48,6 +52,29 @@ def add_source_identity() -> None:
         f"{create} VIEW sources AS SELECT name, sentences, tokens, added_at FROM _sources "
         "WHERE part_of IS NULL"
     )
+
+
+def add_token_rules() -> None:
+    """A store of format 1 goes on splitting text by the rules that it was made with."""
+    letter = (
+        r"[[\p{L}\p{N}\p{M}\u00ad\u200c\u200d]"
+        r"--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]"
+    )
+    word = rf"{letter}+(?:(?:['\-_]|(?<=\d)[.,:](?=\d)){letter}+)*"
+    rules = {
+        "pattern": rf"(?V1){word}|</?s>|<unk>|\x00|\.{{2,}}|-{{2,}}|(?=\S)\X",
+        "mends_hyphens": False,
+        "invisible": "\ufeff",
+        "spaces": "",
+        "detaches_markers": False,
+        "separators": " \t\v\f",
+        "capitals": [],
+        "knows_unknown": False,
+    }
+    for name, kind in (("rules", TEXT), ("language", TEXT), ("guessed", sa.Integer)):
+        op.add_column("_settings", sa.Column(name, kind))
+    settings = sa.table("_settings", sa.column("rules"), sa.column("guessed"))
+    op.execute(sa.update(settings).values(rules=json.dumps(rules), guessed=0))
 
 
 def real(expression: object) -> str:

@@ -1,6 +1,7 @@
-"""The public classes, which put the parts together and hold no logic of their own."""
+"""The public classes, which check their arguments and put the parts together."""
 
 from ngramdb.api.cleaning import filter_lines, score_lines
+from ngramdb.api.cleaning_parquet import filter_parquet, score_parquet
 from ngramdb.api.models import FrozenModel, Mixture, Model, load
 from ngramdb.api.store import Store
 from ngramdb.api.textbook import NgramLanguageModel
@@ -34,6 +35,8 @@ __all__ = [
     "StoreError",
     "UsageError",
     "filter_lines",
+    "filter_parquet",
     "load",
     "score_lines",
+    "score_parquet",
 ]

@@ -1,17 +1,24 @@
-"""Scoring a stream of documents, one a line, as text or JSON Lines, and filtering by perplexity."""
+"""Scoring a stream of documents, which come back a line each, and filtering by perplexity."""
 
 import json
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import tee
 from typing import NamedTuple
 
 from ngramdb.common.errors import InputError, UsageError
 from ngramdb.common.feedback import log
 from ngramdb.model.base import LanguageModel
-from ngramdb.text.arguments import Files
-from ngramdb.text.formats.json_lines import json_record
+from ngramdb.text.arguments import Files, Tokens, as_item
+from ngramdb.text.formats.documents import Document
+from ngramdb.text.formats.json_records import json_record, json_values
+from ngramdb.text.tokenizers.base import Tokenizer
+
+_COLUMNS_WOULD_BE_LOST = {
+    "csv": "CSV; convert it to JSON Lines or Parquet, or use --input-format text",
+    "parquet": "Parquet; give it in a run of its own, or to score_parquet or filter_parquet",
+}
 
 
 class ScoredLine(NamedTuple):
@@ -29,33 +36,53 @@ class FilterCounts(NamedTuple):
 
 class _Document(NamedTuple):
     line: str
-    text: str
+    text: Tokens
     is_record: bool = False
     fault: str | None = None
 
 
-def _documents(files: Files, score_field: str | None) -> Iterator[_Document]:
-    for document in files.documents():
-        label = document.file.label
-        if document.format == "csv":
+def _json_documents(file: Document, score_field: str | None) -> Iterator[_Document]:
+    """The objects of an array come out as JSON Lines."""
+    lines: Iterable[tuple[int, str]] = (
+        enumerate(file.lines(), 1)
+        if file.format == "jsonl"
+        else (
+            (number, json.dumps({"text": own} if isinstance(own, str) else own, ensure_ascii=False))
+            for number, own in json_values(file)
+        )
+    )
+    for number, line in lines:
+        if not line.strip():
+            yield _Document(line, line)
+            continue
+        try:
+            record, text = json_record(line, file.field or "text")
+        except InputError as error:
+            yield _Document(line, "", fault=f"{file.label}, line {number}: {error}")
+            continue
+        if score_field in record:
             raise UsageError(
-                f"{label} is CSV; convert it to JSON Lines, or use --input-format text"
+                f"{file.label}, line {number}: the field {score_field!r} is there already and is "
+                "never overwritten; name another with --score-field"
             )
-        for number, line in enumerate(document.lines(), 1):
-            if document.format == "text" or not line.strip():
-                yield _Document(line, line)
-                continue
-            try:
-                record, text = json_record(line, document.field)
-            except InputError as error:
-                yield _Document(line, "", fault=f"{label}, line {number}: {error}")
-                continue
-            if score_field in record:
-                raise UsageError(
-                    f"{label}, line {number}: the field {score_field!r} is there already and is "
-                    "never overwritten; name another with --score-field"
-                )
-            yield _Document(line, text, is_record=True)
+        yield _Document(line, text, is_record=True)
+
+
+def _documents(files: Files, tokenizer: Tokenizer, score_field: str | None) -> Iterator[_Document]:
+    for file in files.documents():
+        if file.format in _COLUMNS_WOULD_BE_LOST:
+            raise UsageError(f"{file.label} is {_COLUMNS_WOULD_BE_LOST[file.format]}")
+        if file.format in ("jsonl", "json"):
+            for own in _json_documents(file, score_field):
+                yield own._replace(text=as_item(own.text, tokenizer, file.options.wrapped))
+        else:
+            for record in file.records():
+                text = as_item(record, tokenizer, file.options.wrapped)
+                yield _Document(as_one_line(record), text)
+
+
+def as_one_line(record: Tokens) -> str:
+    return record.replace("\n", " ") if isinstance(record, str) else " ".join(record)
 
 
 def score_lines(
@@ -68,7 +95,7 @@ def score_lines(
 ) -> Iterator[ScoredLine]:
     """Each line with its perplexity, in order. A JSON object gains `score_field` and no more."""
     model.require_normalised()
-    documents, ahead = tee(_documents(files, score_field))
+    documents, ahead = tee(_documents(files, model.tokenizer, score_field))
     results = model.evaluations((document.text for document in ahead), bos=bos, eos=eos)
     for document, result in zip(documents, results, strict=True):
         line, perplexity = document.line, result.perplexity
@@ -77,6 +104,18 @@ def score_lines(
             value = json.dumps(None if perplexity == math.inf else perplexity)
             line = f"{line.rstrip()[:-1].rstrip()}, {json.dumps(score_field)}: {value}}}"
         yield ScoredLine(line, perplexity, document.fault)
+
+
+def check_bounds(lowest: float, highest: float) -> None:
+    if not lowest <= highest:
+        raise UsageError(f"no perplexity is from {lowest} to {highest}; put the lower bound first")
+
+
+def verdict_on(perplexity: float | None, fault: str | None, lowest: float, highest: float) -> str:
+    """One of the fields of `FilterCounts`."""
+    if perplexity is None:
+        return "malformed" if fault else "empty"
+    return "kept" if lowest <= perplexity <= highest else "dropped"
 
 
 def filter_lines(
@@ -90,14 +129,10 @@ def filter_lines(
     score_field: str | None = None,
 ) -> FilterCounts:
     """Pass each line whose perplexity is within the bounds to `keep`, and every other to `rest`."""
-    if not lowest <= highest:
-        raise UsageError(f"no perplexity is from {lowest} to {highest}; put the lower bound first")
+    check_bounds(lowest, highest)
     counts: Counter[str] = Counter()
     for line, perplexity, fault in score_lines(model, files, score_field):
-        if perplexity is None:
-            verdict = "malformed" if fault else "empty"
-        else:
-            verdict = "kept" if lowest <= perplexity <= highest else "dropped"
+        verdict = verdict_on(perplexity, fault, lowest, highest)
         counts[verdict] += 1
         if fault and counts[verdict] == 1:
             log.warning("the first malformed line: %s", fault)

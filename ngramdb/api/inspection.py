@@ -25,7 +25,7 @@ from ngramdb.sources.catalogue import all_sources
 from ngramdb.sources.check import Checkup, check
 from ngramdb.text.arguments import Text, Tokens, as_phrase, as_word
 from ngramdb.text.formats.files import content_suffix
-from ngramdb.text.formats.lines import require_unspaced
+from ngramdb.text.formats.line_writing import require_unspaced
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -14,7 +14,7 @@ from ngramdb.api.inspection import source_paths
 from ngramdb.common.errors import InputError, UsageError
 from ngramdb.common.feedback import log, utc_now
 from ngramdb.common.outputs import PathLike, whole_stream
-from ngramdb.common.sqlite_files import is_database
+from ngramdb.common.sqlite_files import belongs_to_database, is_database
 from ngramdb.database.database import Database
 from ngramdb.database.location import is_url
 from ngramdb.database.settings import RequestedSettings, Settings
@@ -35,7 +35,7 @@ from ngramdb.model.spec import ModelSpec
 from ngramdb.text.arguments import Tokens, as_phrase
 from ngramdb.text.formats.files import COMPRESSED
 from ngramdb.text.tokenizers.base import BEGIN, Tokenizer, Verbatim
-from ngramdb.text.tokenizers.choice import named_tokenizer
+from ngramdb.text.tokenizers.choice import BUILT_IN, configured, language_code, named_tokenizer
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -73,7 +73,7 @@ class Exportable(LanguageModel):
         """
         sizes = self._write(write_arpa, path, Pruning(prune, entropy, max_ngrams))
         tokenizer = self.tokenizer
-        name = "tokenizer.json" if tokenizer.definition else tokenizer.name
+        name = "ITS_FILE" if tokenizer.definition else tokenizer.name
         options = f"--tokenizer {name}" + " --lowercase" * tokenizer.lowercase
         log.info("ARPA carries no tokenizer; to score as this model does, use: %s", options)
         return sizes
@@ -145,7 +145,7 @@ class FrozenModel(FrozenScorer, Exportable):
     def __reduce__(self) -> tuple[Any, ...]:
         # A compiled file is mapped again, so processes share its memory.
         if "read_from" not in self.hashed.header.origin:
-            return _load_compiled, (self.path, self.threads)
+            return _load_compiled, (self.path, self.threads, self.tokenizer.language)
         return FrozenModel, (self.path, self.hashed, self.threads)
 
     def _trie(self, pruning: Pruning) -> Trie:
@@ -206,8 +206,12 @@ class Mixture(mixture.WeightedModels, Exportable):
         return [path for model, _ in self._parts() for path in model.input_paths()]
 
 
-def _load_compiled(path: str, threads: int | None) -> FrozenModel:
-    return FrozenModel(path, read_compiled(path), threads)
+def _load_compiled(path: str, threads: int | None, language: str | None) -> FrozenModel:
+    hashed = read_compiled(path)
+    if language:
+        tokenizer = replace(hashed.header.tokenizer, language=language)
+        hashed.header = replace(hashed.header, tokenizer=tokenizer)
+    return FrozenModel(path, hashed, threads)
 
 
 def kind_of(location: PathLike) -> str:
@@ -215,6 +219,8 @@ def kind_of(location: PathLike) -> str:
     try:
         if is_url(location) or is_database(location):
             return "store"
+        if belongs_to_database(os.fspath(location)):
+            raise UsageError(f"{location} is a database's side file; name the store itself")
         if (
             os.path.exists(location)
             and not os.path.isfile(location)
@@ -229,6 +235,21 @@ def kind_of(location: PathLike) -> str:
         ) from error
 
 
+def tokenizer_called(name: PathLike | Tokenizer | None) -> Tokenizer | None:
+    """By its name, from its own file, or as a store or a compiled model has it."""
+    is_place = isinstance(name, str | os.PathLike) and name not in BUILT_IN
+    if (
+        not (is_place and (is_url(str(name)) or os.path.isfile(str(name))))
+        or kind_of(str(name)) == "arpa"
+    ):
+        return named_tokenizer(name)
+    model = load(str(name))
+    tokenizer = model.tokenizer
+    if isinstance(model, Model):
+        model.database.close()
+    return tokenizer
+
+
 def load(
     location: PathLike,
     smoothing: str | None = None,
@@ -236,6 +257,7 @@ def load(
     *,
     tokenizer: PathLike | Tokenizer | None = None,
     lowercase: bool | None = None,
+    language: str | None = None,
     encoding: str | None = None,
     threads: int | None = None,
     **parameters: Any,
@@ -244,18 +266,18 @@ def load(
 
     ARPA carries no tokenizer, so it is `verbatim` unless one is named here.
     """
-    chosen = named_tokenizer(tokenizer)
-    requested, kind = RequestedSettings(None, chosen, lowercase), kind_of(location)
+    chosen, language = tokenizer_called(tokenizer), language_code(language)
+    requested, kind = RequestedSettings(None, chosen, lowercase, None, language), kind_of(location)
     if kind == "store":
         database = Database(location, requested)
         database.require_store()
         return Model(database, ModelSpec(smoothing, order, parameters))
     path = os.path.abspath(location)
     if kind == "compiled":
-        model = _load_compiled(path, threads)
+        model = _load_compiled(path, threads, language)
         requested.check(Settings(model.order, model.tokenizer), path)
     else:
-        splitter = replace(chosen or Verbatim(), lowercase=bool(lowercase))
+        splitter = configured(chosen or Verbatim(), lowercase, language)
         model = FrozenModel(path, read_arpa(path, splitter, encoding), threads)
     if smoothing not in (None, model.smoothing) or order not in (None, model.order) or parameters:
         raise UsageError(

@@ -35,6 +35,7 @@ class Info(NamedTuple):
     discounts: list[list[float]]
     tuned: list[str]
     notes: list[str]
+    language: str | None  # None if it is guessed from each text.
 
 
 def describe(snapshot: Snapshot) -> Info:
@@ -65,6 +66,7 @@ def describe(snapshot: Snapshot) -> Info:
         discounts=[] if discounts is None else discounts[:, 1:].tolist(),
         tuned=sorted(snapshot.tuned_specs()),
         notes=notes,
+        language=settings.tokenizer.language,
     )
 
 

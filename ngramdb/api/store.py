@@ -6,32 +6,30 @@ from contextlib import ExitStack
 from typing import Any, Self
 
 from ngramdb.api.inspection import Inspection, opened
-from ngramdb.api.models import Model
-from ngramdb.common.errors import InputError, UsageError, require_whole_number
+from ngramdb.api.models import Model, tokenizer_called
+from ngramdb.common.errors import InputError
 from ngramdb.common.outputs import PathLike
-from ngramdb.counts.exports import ranked_words
-from ngramdb.counts.snapshot import read_snapshot
 from ngramdb.database.database import Database
 from ngramdb.database.location import Location
 from ngramdb.database.settings import RequestedSettings
 from ngramdb.model import tuning
 from ngramdb.model.spec import ModelSpec
-from ngramdb.sources import adding, copying, erasure, merging, removal
+from ngramdb.sources import adding, copying, erasure, merging, queries, removal, subtraction
 from ngramdb.sources.imports import import_files
 from ngramdb.sources.ingest import Ingest
 from ngramdb.sources.report import OnChange, Report
-from ngramdb.text.arguments import Text, ready_tokens
-from ngramdb.text.formats.count_files import read_word_list
+from ngramdb.sources.word_lists import closed_vocabulary
+from ngramdb.text.arguments import Text
 from ngramdb.text.formats.documents import ReadOptions
 from ngramdb.text.formats.folders import find_files, folders_among
-from ngramdb.text.tokenizers.choice import named_tokenizer
+from ngramdb.text.tokenizers.choice import configured, language_code
 
 
 class Store(Inspection):
     """Counts of n-grams in a file, at an SQLAlchemy URL or `Engine`, or else in memory.
 
     The first write creates the store and fixes its settings. For an existing store they may be
-    left out; any that are given must agree with it.
+    left out; any that are given must agree with it, but for the `language` of prose.
     """
 
     def __init__(
@@ -41,10 +39,12 @@ class Store(Inspection):
         *,
         tokenizer: PathLike | None = None,
         lowercase: bool | None = None,
+        language: str | None = None,
         counts_only: bool | None = None,
     ) -> None:
-        chosen = named_tokenizer(tokenizer)
-        self.database = Database(location, RequestedSettings(order, chosen, lowercase, counts_only))
+        chosen, language = tokenizer_called(tokenizer), language_code(language)
+        requested = RequestedSettings(order, chosen, lowercase, counts_only, language)
+        self.database = Database(location, requested)
 
     def __repr__(self) -> str:
         return f"<Store: {self.database.name}>"
@@ -73,6 +73,7 @@ class Store(Inspection):
         encoding: str | None = None,
         field: str | None = None,
         input_format: str | None = None,
+        wrapped: bool | None = None,
         replace: bool = False,
         keep_both: bool = False,
         dry_run: bool = False,
@@ -84,10 +85,29 @@ class Store(Inspection):
         patterns = ([given] if isinstance(given, str) else given for given in (include, exclude))
         found = find_files(paths, *patterns)
         options, on_change = (
-            ReadOptions(encoding, field, input_format),
+            ReadOptions(encoding, field, input_format, wrapped),
             OnChange(replace, keep_both),
         )
         return Ingest(self.database, options, on_change, dry_run).run(found, folders_among(paths))
+
+    def ingest_query(
+        self,
+        database: Location,
+        query: queries.Query,
+        *,
+        key: str | None = None,
+        field: str | None = None,
+        name: str | None = None,
+        replace: bool = False,
+        keep_both: bool = False,
+    ) -> Report:
+        """Count the text that a query gives on any SQLAlchemy URL or `Engine`, or an SQLite file.
+
+        `key` is a column that only grows. The store remembers the last one, and running the same
+        query again reads only the new rows. `field` is the text's column, if there are several.
+        """
+        on_change = OnChange(replace, keep_both)
+        return queries.ingest_query(self.database, database, query, field, key, name, on_change)
 
     def add(self, text: Text, source: str = adding.DEFAULT_SOURCE) -> None:
         """Count a text, however often it has been counted before."""
@@ -95,7 +115,7 @@ class Store(Inspection):
 
     def subtract(self, text: Text, source: str | None = None) -> None:
         """Take back sentences that were given to `add`: all of them, or none and an error."""
-        adding.subtract(self.database, text, source)
+        subtraction.subtract(self.database, text, source)
 
     def remove(self, *sources: PathLike) -> Report:
         """Take out sources by name, path or folder, or a tuned model. The files need not exist."""
@@ -138,34 +158,25 @@ class Store(Inspection):
         out: PathLike,
         order: int | None = None,
         *,
+        tokenizer: PathLike | None = None,
+        lowercase: bool | None = None,
+        language: str | None = None,
         vocabulary: PathLike | Iterable[str] | None = None,
         vocabulary_size: int | None = None,
         min_count: int | None = None,
         counts_only: bool = False,
     ) -> "Store":
-        """Count the sources again into a new store, and return it.
+        """Count the sources again into a new store, and return it. Any setting may change.
 
         A word list, a size or a minimum count closes its vocabulary: any other word is `<unk>`.
         """
-        tokenizer, allowed = self.database.settings.tokenizer, None
-        if vocabulary is not None:
-            if vocabulary_size is not None or min_count is not None:
-                raise UsageError("give a word list, or a size or minimum count, but not both")
-            listed = (
-                read_word_list(vocabulary)
-                if isinstance(vocabulary, str | os.PathLike)
-                else vocabulary
-            )
-            allowed = ready_tokens(listed, tokenizer)
-        elif vocabulary_size is not None or min_count is not None:
-            for name, value in (("the vocabulary size", vocabulary_size), ("min_count", min_count)):
-                require_whole_number(name, 1 if value is None else value, 1)
-            with read_snapshot(self.database) as snapshot:
-                ranked = ranked_words(snapshot)[:vocabulary_size]
-            allowed = [word for word, count in ranked if count >= (min_count or 1)]
-        if allowed == []:
-            raise UsageError("that leaves no words in the vocabulary; allow at least one")
-        copying.rebuild(self.database, out, order, counts_only, allowed)
+        old = self.database.settings.tokenizer
+        lowercase = old.lowercase if lowercase is None else lowercase
+        new = configured(
+            tokenizer_called(tokenizer) or old, lowercase, language_code(language) or old.language
+        )
+        allowed = closed_vocabulary(self.database, new, vocabulary, vocabulary_size, min_count)
+        copying.rebuild(self.database, out, order, counts_only, allowed, new, tokenizer is not None)
         return Store(out)
 
     def backup(self, out: PathLike, *, counts_only: bool = False) -> None:

@@ -1,20 +1,23 @@
 """Commands that score a stream of documents."""
 
 import math
+import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from itertools import chain, tee
 from typing import Any
 
 import click
 
-from ngramdb.api import InputError, UsageError, filter_lines, score_lines
+from ngramdb.api import Files, FrozenModel, InputError, Model, UsageError, filter_lines, score_lines
 from ngramdb.api.cleaning import ScoredLine
+from ngramdb.api.cleaning_parquet import Target, filter_parquet, score_parquet
 from ngramdb.cli import options
-from ngramdb.cli.options import Options, caption, open_files, open_model
+from ngramdb.cli.options import caption, open_files, open_model
 from ngramdb.cli.output import show_rows, write_lines
 from ngramdb.common.feedback import log
 from ngramdb.common.outputs import check_target, whole_stream
+from ngramdb.text.arguments import as_item
 
 commands = click.Group()
 
@@ -29,26 +32,52 @@ def _sound(lines: Iterable[ScoredLine]) -> Iterator[str]:
         yield line
 
 
+def _parquet_target(output: str | None) -> Target:
+    if not output and sys.stdout.isatty():
+        raise UsageError("Parquet comes back as Parquet; name a file for it with --output")
+    return output or sys.stdout.buffer
+
+
+@contextmanager
+def _line_writer(
+    path: str | None, model: Model | FrozenModel, files: Files
+) -> Iterator[Callable[[Iterable[str]], object]]:
+    if not path:
+        yield write_lines
+        return
+    inputs = [*model.input_paths(), *(found.path for found in files.found), "/dev/stdin"]
+    with whole_stream(path, inputs) as stream:
+        yield lambda lines: stream.writelines(f"{line}\n".encode() for line in lines)
+
+
 @commands.command()
 @options.model
 @options.paths
 @options.reading
-@click.option("--score-field", default="perplexity", help="The field to add to JSON Lines.")
+@click.option("--score-field", default="perplexity", help="The field to add to JSON or Parquet.")
+@click.option("--output", "-o", metavar="FILE", help="Write JSON Lines or Parquet here.")
 @options.fragments
 @options.base
 @options.output_format
-def score(score_field: str, style: str | None, **given: Any) -> None:
+def score(score_field: str, output: str | None, style: str | None, **given: Any) -> None:
     """Score each line or record, in order.
 
-    Text gives a row for each line. JSON Lines come back with one more field, unless --format asks
-    for rows.
+    Text gives a row for each line. JSON comes back as JSON Lines and Parquet as Parquet, with one
+    more field, unless --format asks for rows.
     """
     model, files = open_model(given), open_files(given)
-    if not style and files.first_format() == "jsonl":
-        fragments = options.taken(given, "bos", "eos")
-        write_lines(_sound(score_lines(model, files, score_field, **fragments)))
+    markers, given_as = {name: given[name] for name in ("bos", "eos")}, files.first_format()
+    if not style and given_as == "parquet":
+        score_parquet(model, files, _parquet_target(output), score_field, **markers)
         return
-    items, ahead = tee(chain.from_iterable(each.records() for each in files.documents()))
+    if not style and given_as in ("jsonl", "json"):
+        with _line_writer(output, model, files) as write:
+            write(_sound(score_lines(model, files, score_field, **markers)))
+        return
+    if output:
+        raise UsageError("--output is for JSON and Parquet; send rows to a file with >")
+    records, ahead = tee(chain.from_iterable(each.records() for each in files.documents()))
+    items = (as_item(record, model.tokenizer, files.options.wrapped) for record in ahead)
     power = math.log(given["base"]) if given["base"] > 1 else 1
     rows = (
         (
@@ -57,9 +86,9 @@ def score(score_field: str, style: str | None, **given: Any) -> None:
             own.log_probability,
             math.exp(own.log_probability * power),
             own.perplexity,
-            text,
+            text if isinstance(text, str) else " ".join(text),
         )
-        for text, own in zip(items, model.evaluations(ahead, **given), strict=True)
+        for text, own in zip(records, model.evaluations(items, **given), strict=True)
     )
     show_rows(rows, style, caption(model, given["base"]), _COLUMNS)
 
@@ -73,7 +102,7 @@ def score(score_field: str, style: str | None, **given: Any) -> None:
 @click.option("--max", "--max-perplexity", "highest", type=float, help="The highest to keep.")
 @output
 @click.option("--rest", metavar="FILE", help="Write every other line here.")
-@click.option("--score-field", help="Add the perplexity to JSON Lines under this name.")
+@click.option("--score-field", help="Add the perplexity to JSON or Parquet under this name.")
 @options.reading
 def filter_(
     lowest: float | None, highest: float | None, output: str | None, rest: str | None, **given: Any
@@ -84,19 +113,19 @@ def filter_(
     if output and rest and check_target(output) == check_target(rest):
         raise UsageError("--output and --rest are the same file; give them different names")
     model, files = open_model(given), open_files(given)
-    inputs = [*model.input_paths(), *(found.path for found in files.found), "/dev/stdin"]
-    with ExitStack() as stack:
+    given |= {"lowest": lowest or 0, "highest": math.inf if highest is None else highest}
+    if files.first_format() == "parquet":
+        counts = filter_parquet(model, files, _parquet_target(output), rest, **given)
+    else:
+        with ExitStack() as stack:
 
-        def writer(path: str) -> Callable[[str], object]:
-            stream = stack.enter_context(whole_stream(path, inputs))
-            return lambda line: stream.write(f"{line}\n".encode())
+            def writer(path: str | None) -> Callable[[str], object]:
+                write = stack.enter_context(_line_writer(path, model, files))
+                return lambda line: write([line])
 
-        keep = writer(output) if output else lambda line: write_lines([line])
-        bounds: Options = {
-            "lowest": lowest or 0,
-            "highest": math.inf if highest is None else highest,
-        }
-        counts = filter_lines(model, files, keep, writer(rest) if rest else None, **bounds, **given)
+            counts = filter_lines(
+                model, files, writer(output), writer(rest) if rest else None, **given
+            )
     if counts.malformed and not counts.kept + counts.dropped:
         raise InputError(f"all {counts.malformed:,} records are malformed; check --field")
     log.info(

@@ -70,7 +70,7 @@ def export(out: str, kind: str | None, **given: Any) -> None:
 @options.output_format
 def import_(store: str, paths: list[str], style: str | None, **given: Any) -> None:
     """Add count files to a store, as one source."""
-    target = open_store(store, **taken(given, "order", "tokenizer", "lowercase"))
+    target = open_store(store, **taken(given, "order", *options.TOKENIZING))
     show_report(target.import_counts(*paths, **given), style)
 
 
@@ -91,6 +91,7 @@ def compile_(out: str, **given: Any) -> None:
 @click.option("--smoothing", help="For the stores among the models. Default: kneser-ney.")
 @click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
 @options.tokenizing
+@options.arpa_encoding
 @by_entropy
 def mix(
     out: str, locations: list[str], weights: list[float] | None, fit: str | None, **given: Any
@@ -103,7 +104,10 @@ def mix(
         raise UsageError(f"{out} exists, and OUT comes first; use a new name, or --overwrite")
     if len(locations) < 2 or (weights and fit):
         raise UsageError("give OUT, then two or more models, then either --weights or --fit")
-    splitting, smoothing = taken(given, "tokenizer", "lowercase"), given.pop("smoothing")
+    splitting, smoothing = (
+        taken(given, *options.TOKENIZING, "arpa_encoding"),
+        given.pop("smoothing"),
+    )
     kinds, models = {location: kind_of(location) for location in locations}, {}
     for_arpa = splitting
     # ARPA files come last, and take the tokenizer of a model that has one.
@@ -112,7 +116,7 @@ def mix(
         if kinds[location] == "store":
             choices = choices | {"smoothing": smoothing}
         model = models[location] = open_model({"model": location, **choices})
-        for_arpa = {"tokenizer": model.tokenizer, "lowercase": model.tokenizer.lowercase}
+        for_arpa = splitting | {"tokenizer": model.tokenizer}
     mixture = Mixture([models[location] for location in locations], weights)
     if fit:
         mixture.fit(Files(fit))

@@ -24,7 +24,13 @@ def show_report(report: Report, style: str | None) -> None:
 
 @commands.command()
 @options.store
-@options.paths
+@click.argument("paths", metavar="[PATH]...", nargs=-1)
+@click.option("--from", "database", metavar="URL", help="Read a database instead of files.")
+@click.option("--query", metavar="SQL", help="The query that gives the text, with --from.")
+@click.option(
+    "--key", metavar="COLUMN", help="A column that grows, so that only new rows are read."
+)
+@click.option("--name", help="The name of a query's source. Default: from the URL and the query.")
 @click.option("--order", type=int, help="The longest n-grams of a new store, 1 to 10. Default: 3.")
 @options.tokenizing
 @options.counts_only
@@ -39,7 +45,21 @@ def ingest(
     store: str, paths: list[str], spark: str | None, style: str | None, **given: Any
 ) -> None:
     """Count text into a store, doing only the work that is new."""
-    target = open_store(store, **taken(given, "order", "tokenizer", "lowercase", "counts_only"))
+    target = open_store(store, **taken(given, "order", *options.TOKENIZING, "counts_only"))
+    querying = taken(given, "database", "query", "key", "name")
+    if any(querying.values()):
+        querying |= taken(given, "field", "replace", "keep_both")
+        if (
+            paths
+            or spark
+            or any(given.values())
+            or not (querying["database"] and querying["query"])
+        ):
+            raise UsageError("give --from and --query together, and no paths or options for files")
+        show_report(target.ingest_query(**querying), style)
+        return
+    if not paths:
+        raise click.UsageError("Missing argument 'PATH...', or else --from and --query.")
     if spark and not given.pop("dry_run"):
         from ngramdb.spark import ingest_files
         from ngramdb.spark.session import new_session
@@ -110,12 +130,15 @@ def merge(out: str, stores: list[str], style: str | None, **given: bool) -> None
 @options.store
 @click.argument("out")
 @click.option("--order", type=int, help="The new store's order. Default: the same.")
+@click.option("--tokenizer", help="Split the text again with this one, as for `ingest`.")
+@click.option("--lowercase/--no-lowercase", default=None, help="Fold letter case, or restore it.")
+@options.language
 @click.option("--vocabulary", metavar="FILE", help="Keep only these words, one a line.")
 @click.option("--vocabulary-size", type=int, help="Keep only this many of the most frequent words.")
 @click.option("--min-count", type=int, help="Keep only the words seen this often.")
 @options.counts_only
 def rebuild(store: str, out: str, counts_only: bool | None, **given: Any) -> None:
-    """Recount into a new store, at another order or vocabulary."""
+    """Recount into a new store, with another order, tokenizer or vocabulary."""
     with open_store(store).rebuild(out, counts_only=bool(counts_only), **given) as rebuilt:
         info = rebuilt.info()
     log.info("wrote %s: order %d, vocabulary %s", info.store, info.order, f"{info.vocabulary:,}")

@@ -9,7 +9,7 @@ import click
 
 from ngramdb.api import Files, FrozenModel, Model, Store, load
 from ngramdb.cli.output import FORMATS
-from ngramdb.common.errors import UsageError
+from ngramdb.common.errors import EncodingError, UsageError
 from ngramdb.text.formats import documents
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -79,21 +79,37 @@ encoding = click.option(
 )
 reading = together(
     encoding,
-    click.option("--field", help="The text's field in JSON Lines or CSV, if not `text`."),
     click.option(
-        "--input-format", type=click.Choice(documents.FORMATS), help="Default: by name and content."
+        "--field", help="The text's field, column or element, if not `text`; a.b is nested."
+    ),
+    click.option(
+        "--input-format",
+        type=click.Choice(list(documents.FORMATS)),
+        help="Default: by name and content.",
+    ),
+    click.option(
+        "--wrapped/--no-wrapped",
+        default=None,
+        help="Whether prose is hard-wrapped. Default: judged.",
     ),
 )
 on_change = together(
     click.option("--replace", is_flag=True, help="Count only the new version of a changed source."),
     click.option("--keep-both", is_flag=True, help="Count both versions of a changed source."),
 )
+language = click.option(
+    "--language", metavar="CODE", help="The text's, as in de. Default: guessed."
+)
+arpa_encoding = click.option("--arpa-encoding", help="For an ARPA file that is not UTF-8.")
+TOKENIZING = ("tokenizer", "lowercase", "language")
 tokenizing = together(
     click.option(
         "--tokenizer",
-        help="For a new store or ARPA: whitespace, prose, chars, verbatim or a tokenizer.json.",
+        help="For a new store or ARPA: whitespace, prose, chars, verbatim, a tokenizer.json, a "
+        "sentencepiece model, or another model's path.",
     ),
     flag("--lowercase", help="For a new store or ARPA: fold letter case."),
+    language,
 )
 counts_only = flag("--counts-only", help="Keep no tokens in the new store.")
 smoothing = together(
@@ -111,7 +127,7 @@ smoothing = together(
         help="A smoother's parameter, as in k=0.1.",
     ),
 )
-model = together(click.argument("model"), smoothing, tokenizing)
+model = together(click.argument("model"), smoothing, tokenizing, arpa_encoding)
 base = click.option("--base", default="e", callback=_base, help="The base of logarithms.")
 fragments = together(
     click.option("--bos/--no-bos", default=True, help="Start each item with <s>."),
@@ -130,18 +146,24 @@ def open_store(location: str, **settings: Any) -> Store:
 
 def open_model(options: Options) -> Model | FrozenModel:
     """Takes the model's options out of `options`."""
-    choices = taken(options, "smoothing", "order", "tokenizer", "lowercase")
+    choices = taken(options, "smoothing", "order", *TOKENIZING)
     parameters = options.pop("parameters", {})
     if reserved := parameters.keys() & {*choices, "location", "encoding", "threads"}:
         raise UsageError(f"{min(reserved)} is not a smoother's parameter; see --help")
-    opened = load(options.pop("model"), **choices, **parameters)
+    encoding = options.pop("arpa_encoding", None)
+    try:
+        opened = load(options.pop("model"), encoding=encoding, **choices, **parameters)
+    except EncodingError as error:
+        raise EncodingError(str(error).replace("--encoding", "--arpa-encoding")) from error
     if isinstance(opened, Model):
         click.get_current_context().call_on_close(opened.database.close)
     return opened
 
 
 def open_files(options: Options) -> Files:
-    return Files(*options.pop("paths"), **taken(options, "encoding", "field", "input_format"))
+    return Files(
+        *options.pop("paths"), **taken(options, "encoding", "field", "input_format", "wrapped")
+    )
 
 
 def caption(opened: Model | FrozenModel, log_base: float) -> str:

@@ -27,8 +27,12 @@ class InputError(NgramDBError):
     """A file or a text cannot be read as what it should be."""
 
 
-class BinaryFileError(InputError):
-    """A file holds something other than text."""
+class NotTextError(InputError):
+    """A file holds something other than text, so in a folder it is passed over."""
+
+
+class EncodingError(InputError):
+    """A file is not in the encoding that it was read in."""
 
 
 class StoreError(NgramDBError):

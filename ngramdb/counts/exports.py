@@ -9,7 +9,7 @@ import numpy as np
 
 from ngramdb.counts.snapshot import Snapshot
 from ngramdb.text.formats.delimited import spreadsheet_safe
-from ngramdb.text.formats.lines import require_unspaced
+from ngramdb.text.formats.line_writing import require_unspaced
 from ngramdb.text.tokenizers.sentences import FIRST_WORD
 
 Page = Iterable[tuple[str, int]]

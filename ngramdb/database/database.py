@@ -108,8 +108,7 @@ class Database:
                 self._upgrade()
         with self.backend.borrow() as connection, connection.transaction(write=False):
             settings = read_settings(connection, self.name)
-        self.requested.check(settings, self.name)
-        return settings
+        return self.requested.applied_to(settings, self.name)
 
     def _upgrade(self) -> None:
         with (

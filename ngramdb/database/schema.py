@@ -27,7 +27,18 @@ def _ids(n: int) -> list[str]:
 
 version = _table("_ngramdb_version", ["version_num"])
 settings = _table(
-    "_settings", ["max_order", "counts_only", "closed", "tokenizer", "lowercase", "definition"]
+    "_settings",
+    [
+        "max_order",
+        "counts_only",
+        "closed",
+        "tokenizer",
+        "lowercase",
+        "definition",
+        "rules",
+        "language",
+        "guessed",
+    ],
 )
 state = _table("_state", ["revision", "cut_off", "unscrubbed"])
 tuned = _table("_tuned", ["name", "recipe"])
@@ -46,7 +57,7 @@ sources = sa.Table(
     *map(sa.Column, ("reading", "uid", "path", "head")),
     *map(sa.Column, ("inode", "modified", "changed", "seen", "part_of")),
 )
-chunks = _table("_chunks", ["id", "source", "n", "data"])
+chunks = _table("_chunks", ["id", "source", "n", "data", "text"])
 sentences = _table("_sentences", ["hash", "chunk"])
 
 

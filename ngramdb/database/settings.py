@@ -9,9 +9,10 @@ from ngramdb.database import schema
 from ngramdb.database.connection import Connection
 from ngramdb.database.schema import MAX_ORDER
 from ngramdb.text.tokenizers.base import Tokenizer
-from ngramdb.text.tokenizers.choice import restore_tokenizer, suited_tokenizer
+from ngramdb.text.tokenizers.choice import configured, restore_tokenizer, suited_tokenizer
 
 DEFAULT_ORDER = 3
+_ALL_COLUMNS = sa.select(sa.text("*")).select_from(schema.settings)
 
 
 @dataclass(frozen=True)
@@ -20,16 +21,26 @@ class Settings:
     tokenizer: Tokenizer
     counts_only: bool = False
     closed_vocabulary: bool = False  # Words outside a fixed list count as <unk>.
+    guessed: bool = False  # Whether nobody named the tokenizer.
+
+    @property
+    def keeps_text(self) -> bool:
+        """Beside the tokens. It would give away the words that a closed vocabulary hides."""
+        return self.tokenizer.loses_text and not (self.counts_only or self.closed_vocabulary)
 
 
 def read_settings(connection: Connection, store: str) -> Settings:
     try:
-        row = connection.execute(sa.select(schema.settings)).one()
+        # A store of format 1 that could not be upgraded lacks the last three columns.
+        row = connection.execute(_ALL_COLUMNS).one()
+        rules, language, guessed = map(row._mapping.get, ("rules", "language", "guessed"))
         require_whole_number("the order", row.max_order, 1, MAX_ORDER)
-        tokenizer = restore_tokenizer(row.tokenizer, row.lowercase, row.definition)
-    except (sa.exc.NoResultFound, sa.exc.MultipleResultsFound, KeyError, UsageError):
+        tokenizer = restore_tokenizer(row.tokenizer, row.lowercase, row.definition, rules, language)
+    except (sa.exc.NoResultFound, sa.exc.MultipleResultsFound, KeyError, ValueError, TypeError):
         raise StoreError(f"{store} is damaged: its settings are lost; restore a backup") from None
-    return Settings(row.max_order, tokenizer, bool(row.counts_only), bool(row.closed))
+    return Settings(
+        row.max_order, tokenizer, bool(row.counts_only), bool(row.closed), bool(guessed)
+    )
 
 
 def insert_settings(connection: Connection, settings: Settings) -> None:
@@ -41,6 +52,9 @@ def insert_settings(connection: Connection, settings: Settings) -> None:
             tokenizer=settings.tokenizer.name,
             lowercase=int(settings.tokenizer.lowercase),
             definition=settings.tokenizer.definition,
+            rules=settings.tokenizer.rules.as_json(),
+            language=settings.tokenizer.language,
+            guessed=int(settings.guessed),
         )
     )
 
@@ -53,6 +67,7 @@ class RequestedSettings:
     tokenizer: Tokenizer | None = None
     lowercase: bool | None = None
     counts_only: bool | None = None
+    language: str | None = None  # Unlike the others, it may differ from the store's own.
 
     def __post_init__(self) -> None:
         if self.order is not None:
@@ -65,8 +80,16 @@ class RequestedSettings:
 
     def for_new_store(self, sample: str = "", order: int = DEFAULT_ORDER) -> Settings:
         tokenizer = self.tokenizer or suited_tokenizer(sample)
-        tokenizer = replace(tokenizer, lowercase=bool(self.lowercase))
-        return Settings(int(self.order or order), tokenizer, bool(self.counts_only))
+        tokenizer = configured(tokenizer, self.lowercase, self.language)
+        guessed = self.tokenizer is None
+        return Settings(
+            int(self.order or order), tokenizer, bool(self.counts_only), guessed=guessed
+        )
+
+    def applied_to(self, settings: Settings, store: str) -> Settings:
+        self.check(settings, store)
+        language = self.language or settings.tokenizer.language
+        return replace(settings, tokenizer=replace(settings.tokenizer, language=language))
 
     def check(self, settings: Settings, store: str) -> None:
         tokenizer = settings.tokenizer
@@ -78,6 +101,8 @@ class RequestedSettings:
             conflict = f"has the tokenizer {tokenizer.name}, not {other}"
         elif self.lowercase not in (None, tokenizer.lowercase):
             conflict = "lowercases its text" if tokenizer.lowercase else "keeps letter case"
+        elif tokenizer.lowercase and tokenizer.rules.for_language(self.language) != tokenizer.rules:
+            conflict = f"does not lowercase I as the language {self.language} does"
         elif self.counts_only not in (None, settings.counts_only):
             conflict = "keeps counts only" if settings.counts_only else "keeps its tokens"
         if conflict:

@@ -25,7 +25,7 @@ from ngramdb.text.tokenizers.choice import restore_tokenizer
 from ngramdb.text.tokenizers.sentences import FIRST_WORD
 
 MAGIC = b"ngramdb\0"
-FORMAT = 1
+FORMAT = 2  # Format 1 differs only in listing no rules and no language for its tokenizer.
 _PREAMBLE = struct.Struct("<8sII")
 _CHECKSUM = struct.Struct("<I")
 _ALIGNMENT = 64
@@ -37,7 +37,13 @@ def write_compiled(trie: Trie, stream: BinaryIO) -> None:
     sizes, words = [len(layer.keys) for layer in trie.layers], word_table(trie.words)
     header = json.dumps(
         {
-            "tokenizer": [tokenizer.name, tokenizer.lowercase, tokenizer.definition],
+            "tokenizer": [
+                tokenizer.name,
+                tokenizer.lowercase,
+                tokenizer.definition,
+                tokenizer.rules.as_json(),
+                tokenizer.language,
+            ],
             "smoothing": trie.header.smoothing,
             "normalised": trie.header.normalised,
             "origin": trie.header.origin,
@@ -70,9 +76,9 @@ def read_compiled(path: str) -> HashedModel:
     with open(path, "rb") as file:
         data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     _, version, length = _PREAMBLE.unpack_from(data)
-    if version != FORMAT:
+    if not 1 <= version <= FORMAT:
         raise InputError(
-            f"{path} has format {version}, and this ngramdb reads format {FORMAT}; upgrade ngramdb"
+            f"{path} has format {version}, and this ngramdb reads up to {FORMAT}; upgrade ngramdb"
         )
     if _PREAMBLE.size + length > size:
         raise damaged(size, "the file is cut off in its header")

@@ -102,21 +102,24 @@ class FrozenScorer(LanguageModel):
         self, items: Iterable[Tokens], bos: bool, eos: bool, lasting: bool
     ) -> Iterator[Totals]:
         def score(batch: list[Tokens]) -> Totals:
-            if self.tokenizer.separators and (strings := as_lines(batch)):
-                passage = make_passage(*self._split(*strings), bos, eos)
+            strings = as_lines(batch) if self.tokenizer.separators else None
+            if strings and (split := self._split(*strings)):
+                passage = make_passage(*split, bos, eos)
                 return Totals.of(passage, self._state.score_ids(passage.ids))
             passage, words = passage_of(batch, self.tokenizer, bos, eos)
             return Totals.of(passage, self._state.score(passage, words))
 
         return threaded_map(score, batches(items, _BATCH_CHARACTERS), self.threads)
 
-    def _split(self, lines: list[str], last_lines: Ints) -> tuple[Ints, Ints]:
-        """As `encode_items`, without making a string of each token."""
+    def _split(self, lines: list[str], last_lines: Ints) -> tuple[Ints, Ints] | None:
+        """As `encode_items`, without making a string of each token. None if it has markers."""
         spaced = self.tokenizer.spaced
         if not self.tokenizer.lowercase:  # Then ASCII needs no normalising.
             lines = [line if line.isascii() else spaced(line) for line in lines]
         else:
-            lines = [line.lower() if line.isascii() else spaced(line) for line in lines]
-        text = np.frombuffer(("\n".join(lines) + "\n").encode(), np.uint8)
+            lines = list(map(spaced, lines))
+        if ">" in (joined := "\n".join(lines) + "\n") and "s>" in joined:
+            return None
+        text = np.frombuffer(joined.encode(), np.uint8)
         raw = self.hashed.ids_of_hashes(kernels().hash_tokens(text, self._separates, ord("\n")))
         return raw, (raw == GAP).nonzero()[0][last_lines]

@@ -13,6 +13,7 @@ from ngramdb.common.errors import UsageError, require_whole_number
 from ngramdb.common.feedback import log
 from ngramdb.common.rows import Rows
 from ngramdb.model.generation import sample_sentence
+from ngramdb.model.misfit import watched
 from ngramdb.model.prediction import Prediction, best_words
 from ngramdb.model.state import ModelState
 from ngramdb.model.totals import Evaluation, Totals, log_of_base, logarithm
@@ -107,7 +108,9 @@ class LanguageModel(ABC):
     ) -> Iterator[Evaluation]:
         """Stream an `Evaluation` for each item, in order."""
         divisor, normalised = log_of_base(base), self.normalised
-        batched = self._totals(items_of(text, self.tokenizer), bos, eos, lasting=True)
+        batched = self._totals(
+            self._watched(items_of(text, self.tokenizer)), bos, eos, lasting=True
+        )
         return (each for totals in batched for each in totals.evaluations(divisor, normalised))
 
     def evaluate(
@@ -117,7 +120,7 @@ class LanguageModel(ABC):
         divisor = log_of_base(base)
         self.require_normalised()
         items = self.held_out(text, "perplexity")
-        batched = self._totals(items, bos, eos, _runs_code(text))
+        batched = self._totals(self._watched(items), bos, eos, _runs_code(text))
         result = next(Totals.of_all(batched).evaluations(divisor, True))
         if result.unknown > 50 + result.tokens / 2:
             log.warning("most tokens are unknown; is %s the right tokenizer?", self.tokenizer)
@@ -192,6 +195,13 @@ class LanguageModel(ABC):
         if isinstance(source, Files):
             self.warn_if_trained_on(source)
         return sentences_of(source, self.tokenizer, call)
+
+    def _watched(self, items: Iterable[Tokens]) -> Iterable[Tokens]:
+        def known(tokens: list[str]) -> int:
+            totals = Totals.of_all(self._totals([tokens], False, False, lasting=False))
+            return len(tokens) - next(totals.evaluations(1, False)).unknown
+
+        return watched(items, known) if self.tokenizer.separators else items
 
     def _totals(
         self, items: Iterable[Tokens], bos: bool, eos: bool, lasting: bool

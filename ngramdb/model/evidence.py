@@ -88,11 +88,11 @@ def kinds_of(smoother: Smoother) -> tuple[str, ...]:
 def gather(snapshot: Snapshot, ids: Ints, kinds: tuple[str, ...]) -> list[Level]:
     """Look up the evidence for a passage, lowest order first, with one kind of count for each."""
     levels: list[Level] = []
-    positions = (ids > BOS).nonzero()[0]
+    positions = (ids > BOS).nonzero()[0]  # Words and </s>, as in `Passage.targets`.
     # Below the unigrams is the one n-gram of no words, which ends everywhere.
     everywhere = np.zeros(len(ids), np.int64)
     shorter = _PassageNgrams(np.empty((1, 0), np.int64), everywhere, everywhere)
-    context_below = np.zeros(len(ids), np.int64)
+    context_below = np.zeros(len(ids), np.int64)  # Each position's context, one order down.
     for n, kind in enumerate(kinds, 1):
         # A position's context is the shorter n-gram that ends just before it.
         positions = positions[shorter.ending_at[positions - 1] != NOT_FOUND]
@@ -100,6 +100,7 @@ def gather(snapshot: Snapshot, ids: Ints, kinds: tuple[str, ...]) -> list[Level]
             break
         context_rows, context = _distinct(shorter.ending_at[positions - 1], len(shorter.keys))
         contexts = _look_up_contexts(snapshot, shorter.keys[context_rows], kind)
+        # A context's suffix is the context that its positions had one order down.
         suffixes = np.empty(len(context_rows), np.int64)
         suffixes[context] = context_below[positions]
         context_below[positions] = context
@@ -108,11 +109,13 @@ def gather(snapshot: Snapshot, ids: Ints, kinds: tuple[str, ...]) -> list[Level]
             possible = (ids != GAP).nonzero()[0]
         else:  # An n-gram needs its suffix as well.
             possible = positions[shorter.ending_at[positions] != NOT_FOUND]
-        shorter = _look_up_ngrams(snapshot, ids, possible, shorter, kind)
+        ngrams = _look_up_ngrams(snapshot, ids, possible, shorter, kind)
 
+        # The context is whole if its first word is <s>, or if a fragment starts there.
         whole = (ids[positions - n + 1] == BOS) | (ids[positions - n] == GAP)
-        counts = shorter.counts[positions]
+        counts = ngrams.counts[positions]
         levels.append(Level(contexts, suffixes, positions, context, counts, whole))
+        shorter = ngrams
     return levels
 
 

@@ -44,7 +44,7 @@ class Contexts(NamedTuple):
 class Weights(NamedTuple):
     divisor: Floats | Ints
     backoff: Floats
-    undiscounted: Bools | None = None
+    undiscounted: Bools | None = None  # Contexts whose counts skip `after_discount`.
 
     def at(self, index: Ints) -> "Weights":
         exempt = None if self.undiscounted is None else self.undiscounted[index]
@@ -60,9 +60,9 @@ class Smoother:
     name: ClassVar[str]
     recursive: ClassVar[bool] = True  # Otherwise only the whole context counts, and p′ is `floor`.
     interpolates: ClassVar[bool] = True  # Otherwise p′ serves unseen words only.
-    normalised: ClassVar[bool] = True
+    normalised: ClassVar[bool] = True  # Otherwise it gives scores, and has no perplexity.
     adjusted: ClassVar[bool] = False  # Whether lower orders count left neighbours.
-    needs_all_counts: ClassVar[bool] = False
+    needs_all_counts: ClassVar[bool] = False  # If so, it refuses a store with cut-off imports.
 
     @property
     def floor(self) -> float:

@@ -14,9 +14,10 @@ from ngramdb.database.settings import read_settings
 from ngramdb.database.views import public_views
 from ngramdb.smoothing import SMOOTHERS
 from ngramdb.sources.catalogue import ADDED, COUNTS, FILE, KINDS, Source, sources_and_parts
-from ngramdb.sources.chunks import chunks_of
+from ngramdb.sources.chunks import chunks_of, size_of, text_of, unpacked_text
 from ngramdb.sources.writer import sentence_index_rows
 from ngramdb.text.tokenizers.base import BEGIN, END, MARKERS
+from ngramdb.text.tokenizers.sentences import UNK, Lexicon
 
 
 def missing_tables(snapshot: Snapshot) -> list[str]:
@@ -35,6 +36,7 @@ def record_problems(snapshot: Snapshot) -> Iterator[str]:
     yield from _words(snapshot)
     yield from _sources(snapshot, sources)
     yield from _sentence_index(snapshot, sources)
+    yield from _kept_text(snapshot, sources)
     yield from _tuned_models(snapshot)
 
 
@@ -101,6 +103,17 @@ def _sentence_index(snapshot: Snapshot, sources: list[Source]) -> Iterator[str]:
         difference -= summary(rows)
     if difference.any():
         yield "the index of added sentences differs from them, so `subtract` would miss some"
+
+
+def _kept_text(snapshot: Snapshot, sources: list[Source]) -> Iterator[str]:
+    lexicon = Lexicon(snapshot.settings.tokenizer)
+    for source in sources if snapshot.settings.keeps_text else ():
+        for chunk in chunks_of(snapshot, source):
+            if text := unpacked_text(text_of(snapshot, chunk)):
+                words = np.count_nonzero(lexicon.encode_marked(text) >= UNK)
+                if words != size_of(chunk.content())[1]:
+                    yield f"the kept text of {source.name} does not give its tokens"
+                    break
 
 
 def _tuned_models(snapshot: Snapshot) -> Iterator[str]:

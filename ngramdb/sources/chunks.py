@@ -1,4 +1,4 @@
-"""The compressed chunks in which sources keep their tokens or counts."""
+"""The compressed chunks in which sources keep their tokens or counts, and perhaps their text."""
 
 import sys
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from ngramdb.common.arrays import Ints
 from ngramdb.common.errors import StoreError
 from ngramdb.counting.ngram_counts import NgramCounts
 from ngramdb.counts.snapshot import Snapshot
-from ngramdb.database import schema
+from ngramdb.database import migrate, schema
 from ngramdb.sources.catalogue import Source
 from ngramdb.text.tokenizers.sentences import BOS, UNK
 
@@ -24,11 +24,20 @@ _chunks = schema.chunks
 _CHUNK_IDS = (
     sa.select(_chunks.c.id).where(_chunks.c.source == sa.bindparam("source")).order_by(_chunks.c.id)
 )
-_CHUNK = sa.select(_chunks).where(_chunks.c.id == sa.bindparam("id"))
+_CHUNK = sa.select(*list(_chunks.c)[:-1]).where(_chunks.c.id == sa.bindparam("id"))
+_TEXT = sa.select(_chunks.c.text).where(_chunks.c.id == sa.bindparam("id"))
 _ZSTD_OPTIONS: dict[int, int] = {
     zstd.CompressionParameter.compression_level: 1,
     zstd.CompressionParameter.checksum_flag: 1,
 }
+_TEXT_OPTIONS = _ZSTD_OPTIONS | {zstd.CompressionParameter.compression_level: 6}
+
+
+def _decompressed(data: bytes) -> bytes:
+    try:
+        return zstd.decompress(data)
+    except zstd.ZstdError as error:
+        raise StoreError(f"stored text is damaged ({error}); restore a backup") from error
 
 
 class Chunk(NamedTuple):
@@ -38,10 +47,7 @@ class Chunk(NamedTuple):
     data: bytes
 
     def content(self) -> Ints | NgramCounts:
-        try:
-            planes = np.frombuffer(zstd.decompress(self.data), np.uint8)
-        except zstd.ZstdError as error:
-            raise StoreError(f"stored text is damaged ({error}); restore a backup") from error
+        planes = np.frombuffer(_decompressed(self.data), np.uint8)
         size = 8 if self.n else 4
         numbers = np.ascontiguousarray(planes.reshape(size, -1).T).view(f"<i{size}").ravel()
         if not self.n:
@@ -61,6 +67,29 @@ def packed(content: Ints | NgramCounts) -> tuple[int, bytes]:
         n, numbers = 0, np.ascontiguousarray(content, "<i4")
     planes = numbers.view(np.uint8).reshape(-1, numbers.itemsize).T
     return n, zstd.compress(planes.tobytes(), options=_ZSTD_OPTIONS)
+
+
+def packed_text(text: str | None) -> bytes | None:
+    """No text stays None, and the empty text of what was given as tokens stays empty."""
+    return (
+        text
+        if text is None
+        else zstd.compress(text.encode(), options=_TEXT_OPTIONS)
+        if text
+        else b""
+    )
+
+
+def unpacked_text(packed: bytes | None) -> str | None:
+    return packed if packed is None else _decompressed(packed).decode() if packed else ""
+
+
+def text_of(snapshot: Snapshot, chunk: Chunk) -> bytes | None:
+    """The packed text that a chunk's tokens came from, if it was kept."""
+    if not snapshot.settings.keeps_text or snapshot.transaction.format == migrate.FIRST:
+        return None
+    text: bytes | None = snapshot.connection.direct.rows(_TEXT, id=chunk.id)[0][0]
+    return text
 
 
 def size_of(content: Ints | NgramCounts) -> tuple[int, int]:

@@ -13,8 +13,10 @@ from ngramdb.database.schema import MAX_ORDER
 from ngramdb.database.settings import Settings
 from ngramdb.database.sqlite.backend import SQLiteBackend, SQLiteFile
 from ngramdb.sources.catalogue import all_sources
+from ngramdb.sources.retokenising import Retokenising
 from ngramdb.sources.transfer import Transfer
 from ngramdb.sources.writer import writing_sources
+from ngramdb.text.tokenizers.base import Tokenizer
 
 
 def refuse_stale_log(target: Database) -> None:
@@ -47,6 +49,8 @@ def rebuild(
     order: int | None,
     counts_only: bool,
     allowed: list[str] | None,
+    tokenizer: Tokenizer | None = None,
+    is_named: bool = False,
 ) -> None:
     if order is not None:
         require_whole_number("the order", order, 1, MAX_ORDER)
@@ -54,23 +58,32 @@ def rebuild(
         old = snapshot.settings
         new = Settings(
             order or old.order,
-            old.tokenizer,
+            tokenizer or old.tokenizer,
             counts_only or old.counts_only,
             old.closed_vocabulary or allowed is not None,
+            old.guessed and not is_named,
         )
+        splits_anew = (new.tokenizer, new.tokenizer.rules) != (old.tokenizer, old.tokenizer.rules)
+        if splits_anew and old.closed_vocabulary and new.tokenizer.name != old.tokenizer.name:
+            raise StoreError(
+                f"cannot change the tokenizer: {snapshot.name} has a closed vocabulary, and lost "
+                "the words outside it; rebuild the store that it was made from"
+            )
         without_text = [source for source in all_sources(snapshot) if not source.has_text]
         if new.order > old.order and without_text:
             raise StoreError(
                 f"cannot raise the order: {without_text[0].name} was imported or stored with "
                 "--counts-only, and has no text to count again; ingest the text into a new store"
             )
-        words = snapshot.allowed_words() if allowed is None else allowed
+        words = (
+            list(map(new.tokenizer.ready, snapshot.allowed_words())) if allowed is None else allowed
+        )
         with writing_sources(target, NewStore(new, words, database.backend)) as writer:
             if not writer.update.transaction.is_new:
                 raise _exists(target)
-            transfer = Transfer(snapshot, writer)
+            transfer = (Retokenising if splits_anew else Transfer)(snapshot, writer)
             transfer.copy_all()
-            if new.order == old.order and allowed is None:
+            if new.order == old.order and allowed is None and not splits_anew:
                 transfer.copy_tuning()
 
 

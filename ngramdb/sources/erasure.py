@@ -1,5 +1,6 @@
 """Erasing secrets: their tokens become `<unk>` everywhere, and the file is scrubbed."""
 
+import json
 import os
 import shlex
 from collections import Counter
@@ -172,7 +173,8 @@ class _Eraser:
             return any(secret.is_in(name or "") for secret in self._secrets for name in names)
 
         sources = {source.id: source for source in sources_and_parts(self._update)}
-        named = (sources[own.part_of or own.id] for own in sources.values() if is_secret(own.name))
+        holders = (own for own in sources.values() if is_secret(own.name, _last_key(own)))
+        named = (sources[own.part_of or own.id] for own in holders)
         for name in dict.fromkeys(source.name for source in named):
             yield Remnant("source", name, f"`remove {shlex.quote(name)}`, and erase again")
         for name in filter(is_secret, self._update.tuned_specs()):
@@ -184,6 +186,11 @@ class _Eraser:
         tokens = self._spelled(ids[self._update.counts(ids[:, None])[:, 0] > 0])
         for token in sorted({*tokens, *listed}):
             yield Remnant("token", token, f"`erase {shlex.quote(token)}`")
+
+
+def _last_key(source: Source) -> str:
+    """Of a query's source."""
+    return str((json.loads(source.reading or "{}").get("last_key") or [""])[-1])
 
 
 def _refuse_phrase_in_counts(snapshot: Snapshot, secret: Secret, sources: list[Source]) -> None:

@@ -21,9 +21,10 @@ from ngramdb.sources.names import Names
 from ngramdb.sources.report import OnChange, Outcome, Report
 from ngramdb.sources.writer import TABLE_CHUNK, SourceWriter, writing_sources
 from ngramdb.text.formats.count_files import TableTokens, read_counts
-from ngramdb.text.formats.documents import Document, ReadOptions
+from ngramdb.text.formats.documents import ReadOptions
 from ngramdb.text.formats.files import File
 from ngramdb.text.formats.folders import InputPath
+from ngramdb.text.formats.open_file import OpenFile
 from ngramdb.text.tokenizers.sentences import BOS, Lexicon
 
 MAX_IMPORTED_ROWS = 200_000_000
@@ -47,8 +48,8 @@ def import_files(
     lexicon, tables, fingerprints, rows = Lexicon(TableTokens(other=tokenizer)), [], [], 0
     with progress("Reading", sum(entry.size for entry in found), "B") as advance:
         for path in dict.fromkeys(entry.path for entry in found):
-            document = Document(File(path, advance=advance), options)
-            for keys, counts in read_counts(document, lexicon, highest):
+            file = OpenFile(File(path, advance=advance), options.encoding)
+            for keys, counts in read_counts(file, lexicon, highest):
                 if len(keys):
                     tables.append(NgramCounts(keys, counts))
                 if (rows := rows + len(keys)) > MAX_IMPORTED_ROWS:
@@ -56,7 +57,7 @@ def import_files(
                         f"{path}: more than {MAX_IMPORTED_ROWS:,} n-grams, which is the limit of "
                         "one import; raise the table's cut-off"
                     )
-            fingerprints.append(document.file.fingerprint)
+            fingerprints.append(file.file.fingerprint)
     if not any((table.keys != BOS).any() for table in tables):
         raise InputError(
             f"{name}: no counts to import; each line needs an n-gram, a tab and a count"

@@ -1,30 +1,31 @@
 """Files into a store: plan the whole run, then stage many files and commit them together."""
 
-import json
 import os
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from ngramdb.common.arrays import Ints
-from ngramdb.common.errors import BinaryFileError, InputError, ReadOnlyError
+from ngramdb.common.errors import EncodingError, InputError, NotTextError, ReadOnlyError
 from ngramdb.common.feedback import Advance, ignore, log, progress
 from ngramdb.counts.snapshot import read_snapshot
 from ngramdb.database.database import Database, NewStore
 from ngramdb.database.settings import Settings
-from ngramdb.sources.catalogue import FILE, Source, source_name, sources_and_parts
-from ngramdb.sources.growth import erase_again, growth, options_of, retract
+from ngramdb.sources.catalogue import ADDED, FILE, Source, source_name, sources_and_parts
+from ngramdb.sources.growth import erase_again, growth, retract
 from ngramdb.sources.names import Names
 from ngramdb.sources.planning import FileStep, Overtaken, Schedule
+from ngramdb.sources.read_options import options_of, record_of
 from ngramdb.sources.report import IngestError, OnChange, Outcome, Report
-from ngramdb.sources.staging import Spans, Staging
+from ngramdb.sources.staging import Part, Staging
+from ngramdb.sources.tokenizer_fit import may_misfit, require_fit
 from ngramdb.sources.writer import SourceWriter, writing_sources
+from ngramdb.text.blocks import Sentences, document_blocks
 from ngramdb.text.formats.documents import Document, ReadOptions, sample_of
 from ngramdb.text.formats.files import File
 from ngramdb.text.formats.folders import InputPath
-from ngramdb.text.tokenizers.sentences import framed_blocks
 
 STREAM_SOURCE = "standard input"
 _MOST_REPLACEMENTS = 5
@@ -37,7 +38,7 @@ class _Staged:
     """A file that has been read, and waits to be committed."""
 
     step: FileStep
-    spans: Spans = field(default_factory=list)
+    parts: list[Part] = field(default_factory=list)
     lost: Ints | None = None  # The sentences that a grown file no longer ends with.
     details: dict[str, object] = field(default_factory=dict)
 
@@ -89,7 +90,7 @@ class Ingest:
         requested = self._database.requested
         if requested.tokenizer:
             return requested.for_new_store()
-        return requested.for_new_store(sample_of(files, self._options, streams))
+        return requested.for_new_store(sample_of(files, self._options, next(iter(streams), None)))
 
     def _stored_sources(self) -> list[Source]:
         if not self._database.stored_settings():
@@ -119,7 +120,7 @@ class Ingest:
             self._try_reading(queue)
         elif not queue and schedule.has_bookkeeping:
             with suppress(*[] if schedule.has_moves else [ReadOnlyError]):
-                self._commit(schedule, [], Staging(settings.tokenizer), settings)
+                self._commit(schedule, [], Staging(settings), settings)
         while queue:
             self._ingest_some(schedule, queue, settings)
 
@@ -130,30 +131,43 @@ class Ingest:
             self._outcomes[found.path] = Outcome(name, step.action, note=step.note)
             try:
                 if step.action == "added":
-                    list(islice(Document(File(found.path), self._options).blocks(), 1))
+                    list(islice(Document(File(found.path), self._options).records(), 1))
             except InputError as error:
                 self._outcomes[found.path] = _refusal(found, name, error)
 
     def _ingest_some(self, schedule: Schedule, queue: deque[FileStep], settings: Settings) -> None:
         """Store as many files as one transaction takes."""
         group = []
-        with closing(Staging(settings.tokenizer)) as staging:
+        with closing(Staging(settings)) as staging:
             while queue and staging.size < _IDS_A_COMMIT:
                 step = queue.popleft()
                 try:
-                    group.append(self._stage(step, staging))
+                    group.append(self._stage(step, staging, settings))
                 except InputError as error:
                     found = step.arrival.found
                     self._outcomes[found.path] = _refusal(found, step.arrival.path, error)
             if group or schedule.has_bookkeeping:
                 self._commit(schedule, group, staging, settings)
 
-    def _stage(self, step: FileStep, staging: Staging) -> _Staged:
-        arrival, lexicon, staged = step.arrival, staging.lexicon, _Staged(step)
-        grown = step.source if step.action == "grown" else None
-        options = options_of(grown) if grown else self._options
-        if step.source and not options.field:  # A new version keeps its text in the same place.
+    def _stage(self, step: FileStep, staging: Staging, settings: Settings) -> _Staged:
+        options = self._options
+        if step.source and step.action == "grown":
+            stored = options_of(step.source)
+            try:
+                return self._read(step, staging, settings, stored)
+            except EncodingError:  # What was stored may have been plain ASCII.
+                if stored.encoding or not options.encoding:
+                    raise
+                options = replace(stored, encoding=options.encoding)
+        elif step.source and not options.field:  # A new version keeps its text in the same place.
             options = replace(options, field=options_of(step.source).field)
+        return self._read(step, staging, settings, options)
+
+    def _read(
+        self, step: FileStep, staging: Staging, settings: Settings, options: ReadOptions
+    ) -> _Staged:
+        arrival, staged = step.arrival, _Staged(step)
+        grown = step.source if step.action == "grown" else None
         packed_digest = arrival.packed_digest
         file = File(
             arrival.found.path, advance=self._advance, checkpoint=grown.size if grown else 0
@@ -161,10 +175,10 @@ class Ingest:
         document = Document(file, options)
         with document.naming_errors():
             if grown:
-                staged.lost, parts = growth(grown, document, lexicon)
+                staged.lost, sentences = growth(grown, document, staging)
             else:
-                parts = framed_blocks(lexicon.tokenizer.unwrap(document.blocks()), lexicon)
-            staged.spans = staging.write(parts)
+                sentences = self._sentences(document, staging, settings, FILE)
+            staged.parts = staging.write(sentences)
         if arrival.was_replaced() or (grown and file.checkpoint_digest != grown.digest):
             self._plan_again(file)
         staged.details = {
@@ -172,10 +186,17 @@ class Ingest:
             "size": file.fingerprint.size,
             "head": file.head,
             "packed_digest": packed_digest,
-            "reading": json.dumps(vars(options)),
+            "reading": record_of(document),
             **arrival.sighting._asdict(),
         }
         return staged
+
+    def _sentences(
+        self, document: Document, staging: Staging, settings: Settings, kind: str
+    ) -> Iterator[Sentences]:
+        if may_misfit(self._database, settings):
+            require_fit(document.sample(), document.label)
+        return staging.tokenised(document_blocks(document, settings.tokenizer), kind)
 
     def _plan_again(self, file: File) -> None:
         """A log was rotated between the planning and the reading."""
@@ -199,14 +220,10 @@ class Ingest:
                 if staged.lost is not None and len(staged.lost):
                     erased = retract(writer, source, staged.lost, words)
                     if erased.any():
-                        (regained,) = staging.read(staged.spans[:1])
-                        blanked = erase_again(staged.lost, erased, regained, words)
-                        staging.overwrite(staged.spans[0], blanked)
+                        erase_again(staged.lost, erased, staged.parts, staging)
             del words
-            ids = staging.intern(writer.update)
             for staged, source, (sentences, tokens) in zip(group, sources, before, strict=True):
-                for part in staging.read(staged.spans):
-                    writer.add_content(source, ids.take(part))
+                staging.store(staged.parts, source, writer)
                 gained = source.sentences - sentences, source.tokens - tokens
                 note = schedule.note_on_twin(source) or staged.step.note
                 path = staged.step.arrival.found.path
@@ -232,27 +249,22 @@ class Ingest:
         self._outcomes[found.path] = Outcome(STREAM_SOURCE, "added")
         if self._dry_run:
             return
-        with closing(Staging(settings.tokenizer)) as staging:
+        with closing(Staging(settings)) as staging:
             try:
                 with document.naming_errors():
-                    blocks = settings.tokenizer.unwrap(document.blocks())
-                    spans = staging.write(framed_blocks(blocks, staging.lexicon))
+                    parts = staging.write(self._sentences(document, staging, settings, ADDED))
             except InputError as error:
                 self._outcomes[found.path] = _refusal(found, STREAM_SOURCE, error)
                 return
             with writing_sources(self._database, NewStore(settings)) as writer:
-                source, ids = writer.added_source(STREAM_SOURCE), staging.intern(writer.update)
-                sentences, tokens = source.sentences, source.tokens
-                for part in staging.read(spans):
-                    writer.add_content(source, ids.take(part))
-                gained = source.sentences - sentences, source.tokens - tokens
+                gained = staging.store(parts, writer.added_source(STREAM_SOURCE), writer)
                 staging.close()
         self._outcomes[found.path] = Outcome(STREAM_SOURCE, "added", *gained)
 
 
 def _refusal(found: InputPath, name: str, error: InputError) -> Outcome:
     taken_away = isinstance(error.__cause__, FileNotFoundError)  # As from a spool, since listing.
-    if (isinstance(error, BinaryFileError) or taken_away) and not found.named:
+    if (isinstance(error, NotTextError) or taken_away) and not found.named:
         log.warning("skipped %s", error)
         return Outcome(name, "skipped", note=str(error))
     return Outcome(name, "failed", note=str(error))

@@ -13,7 +13,7 @@ import numpy as np
 
 from ngramdb.common.arrays import Bools, Ints
 from ngramdb.text.tokenizers.base import BREAK, Tokenizer
-from ngramdb.text.tokenizers.prose import UNSPACED_SCRIPTS
+from ngramdb.text.tokenizers.rules import UNSPACED_SCRIPTS
 from ngramdb.text.tokenizers.sentences import FIRST_WORD, UNK
 
 

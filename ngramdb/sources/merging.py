@@ -60,6 +60,11 @@ def _require_agreement(snapshot: Snapshot, target: Snapshot) -> None:
     # Tokens can be dropped on the way, but not made up.
     wanted = replace(wanted, counts_only=None) if settings.counts_only else wanted
     wanted.check(snapshot.settings, f"cannot merge: {snapshot.name}")
+    if not snapshot.settings.tokenizer.splits_like(settings.tokenizer):
+        raise UsageError(
+            f"cannot merge: {snapshot.name} splits or lowercases words by other rules; give the "
+            "newer store the older one's, with `rebuild NEWER OUT --tokenizer OLDER`"
+        )
     if (
         snapshot.settings.closed_vocabulary != settings.closed_vocabulary
         or snapshot.allowed_words() != target.allowed_words()
@@ -95,9 +100,7 @@ class _Merge:
         decisions = dict(zip(arrivals, plan(list(arrivals.values()), candidates), strict=True))
         for source in sources:
             if source.kind == ADDED:
-                copy = self._writer.added_source(source.name, added_at=source.added_at)
-                self._transfer.copy_content(source, copy)
-                self._report(source, "added")
+                self._merge_added(source)
             elif source.id in their_jobs:
                 parts = [decisions[own.id] for own in sources if own.part_of == source.id]
                 self._merge_job(source, parts)
@@ -128,6 +131,19 @@ class _Merge:
                 "use --keep-both if that is what you want"
             )
         self._add(source)
+
+    def _merge_added(self, source: Source) -> None:
+        copy = self._writer.added_source(source.name, added_at=source.added_at)
+        if source.reading and copy.reading and not self._on_change.keep_both:  # One query in both.
+            if source.reading == copy.reading and not self._transfer.as_lump:
+                self._report_in_both(source)
+                return
+            self._on_change.check(copy)
+            self._writer.remove_content(copy)
+        copy.reading = source.reading or copy.reading
+        self._writer.save(copy)
+        self._transfer.copy_content(source, copy)
+        self._report(source, "added")
 
     def _merge_job(self, job: Source, parts: list[Decision]) -> None:
         twins = [own.source for own in parts if own.verdict is Verdict.SAME and own.source]

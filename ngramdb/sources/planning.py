@@ -9,9 +9,9 @@ from ngramdb.common.errors import InputError
 from ngramdb.common.feedback import log
 from ngramdb.sources.arrivals import FileArrival
 from ngramdb.sources.catalogue import FILE, Source, path_named, source_name
-from ngramdb.sources.growth import options_of
 from ngramdb.sources.identity import Decision, Verdict, plan
 from ngramdb.sources.names import Names
+from ngramdb.sources.read_options import difference, options_of
 from ngramdb.sources.report import OnChange
 from ngramdb.sources.rotation import live_log_of, unpacked_name
 from ngramdb.text.formats.documents import ReadOptions
@@ -94,8 +94,14 @@ class Schedule:
     def _step_for_known(self, arrival: FileArrival, source: Source) -> FileStep:
         # With --replace, a named file that was read with the wrong options is read again.
         other_options = self._options not in (ReadOptions(), options_of(source))
-        if self._on_change.replace and arrival.found.named and other_options:
+        differing = difference(source, self._options)
+        if self._on_change.replace and (differing or (arrival.found.named and other_options)):
             return self._new_version(arrival, source)
+        if differing:
+            raise InputError(
+                f"the options differ from those that {arrival.path} was read with ({differing}), "
+                "so it was left as it was; use --replace to read it again with these"
+            )
         note = f"from {source.path}" if source.path not in (None, arrival.path) else ""
         if arrival.equals(source):
             return FileStep(

@@ -4,12 +4,37 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ngramdb.common.arrays import Ints, run_lengths
+from ngramdb.common.arrays import NOT_FOUND, Ints, run_lengths
 from ngramdb.counts.snapshot import Snapshot
+from ngramdb.database import schema
 from ngramdb.sources.catalogue import Source
-from ngramdb.sources.chunks import chunks_of, read_chunk
+from ngramdb.sources.chunks import (
+    Chunk,
+    chunks_of,
+    packed_text,
+    read_chunk,
+    size_of,
+    text_of,
+    unpacked_text,
+)
 from ngramdb.sources.writer import SourceWriter
+from ngramdb.text.tokenizers.alignment import edited
 from ngramdb.text.tokenizers.sentences import BOS, UNK
+
+
+def stored_ids(snapshot: Snapshot, words: list[str]) -> Ints:
+    """The ids under which these words were counted; NOT_FOUND for one that never was."""
+    ids = np.array(snapshot.word_ids(words), np.int32)
+    if snapshot.settings.closed_vocabulary:
+        outside = np.array(snapshot.word_ids(words, schema.allowed_words)) == NOT_FOUND
+        ids[outside & (ids == NOT_FOUND)] = UNK
+    return ids
+
+
+def edited_text(snapshot: Snapshot, chunk: Chunk, places: Ints, blank: bool) -> bytes | None:
+    """A chunk's packed text, with the words at these places blanked or else left out."""
+    text, (_, words) = unpacked_text(text_of(snapshot, chunk)), size_of(chunk.content())
+    return packed_text(text and edited(text, snapshot.settings.tokenizer, words, places, blank))
 
 
 class StoredText:
@@ -52,6 +77,7 @@ class StoredText:
                 in_those_sentences = differs.repeat(run_lengths(starts, len(old)))
                 writer.count(self._source, new[in_those_sentences], 1)
                 writer.count(self._source, old[in_those_sentences], -1)
-                writer.rewrite(self._source, chunk, new)
+                text = edited_text(self._snapshot, chunk, own - first, blank=True)
+                writer.rewrite(self._source, chunk, new, text)
                 changed = True
         return changed

@@ -7,7 +7,7 @@ from ngramdb.counting.change import Change
 from ngramdb.counting.ngram_counts import NgramCounts, filled
 from ngramdb.counts.snapshot import Snapshot
 from ngramdb.sources.catalogue import COUNTS, Source, sources_and_parts
-from ngramdb.sources.chunks import chunks_of, renumbered
+from ngramdb.sources.chunks import chunks_of, renumbered, text_of
 from ngramdb.sources.writer import SourceWriter, cut_off_tables
 
 _OWN_TO_A_STORE = ("id", "name", "kind", "sentences", "tokens", "has_content", "part_of")
@@ -49,7 +49,9 @@ class Transfer:
         for chunk in chunks_of(self.snapshot, source):
             if chunk.n <= writer.update.order:
                 content = renumbered(chunk.content(), self.ids)
-                (writer.keep if counted else writer.add_content)(copy, content)
+                (writer.keep if counted else writer.add_content)(
+                    copy, content, text_of(self.snapshot, chunk)
+                )
 
     def copy_all(self) -> None:
         """Into a store that has no sources yet."""

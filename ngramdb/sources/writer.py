@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
@@ -37,6 +37,13 @@ _INSERT_SOURCE = sa.insert(schema.sources)
 _INSERT_CHUNK = sa.insert(schema.chunks)
 
 
+class _NewChunk(NamedTuple):
+    id: int
+    source: Source
+    content: Ints | NgramCounts
+    text: bytes | None
+
+
 @contextmanager
 def writing_sources(database: Database, new: NewStore | None = None) -> Iterator["SourceWriter"]:
     with updating_counts(database, new) as update:
@@ -57,7 +64,7 @@ class SourceWriter:
         self.update = update
         self._next_source, self._next_chunk = update.connection.execute(_NEXT_IDS).one()
         self._changed: dict[int, Source | None] = {}
-        self._chunks: list[tuple[int, Source, Ints | NgramCounts]] = []
+        self._chunks: list[_NewChunk] = []
         self._buffered = 0
         self._cut_off_before: list[NgramCounts] | None = None
 
@@ -82,22 +89,27 @@ class SourceWriter:
     def save(self, source: Source) -> None:
         self._changed[source.id] = source
 
-    def add_content(self, source: Source, content: Ints | NgramCounts) -> None:
-        """Count framed sentences or a table, and keep them."""
+    def add_content(
+        self, source: Source, content: Ints | NgramCounts, text: bytes | None = None
+    ) -> None:
+        """Count framed sentences or a table, and keep them, with the sentences' packed text."""
         self.count(source, content, 1)
-        self.keep(source, content)
+        self.keep(source, content, text)
 
-    def keep(self, source: Source, content: Ints | NgramCounts) -> None:
+    def keep(self, source: Source, content: Ints | NgramCounts, text: bytes | None = None) -> None:
         if not source.has_content:
             return
+        text = text if self.update.settings.keeps_text else None
         parts: list[Ints] | list[NgramCounts]
         if isinstance(content, NgramCounts):
             starts = range(0, len(content.keys), TABLE_CHUNK)
             parts = [content.select(slice(start, start + TABLE_CHUNK)) for start in starts]
+        elif text and len(content):  # It has been cut to size with its text.
+            parts = [content]
         else:
             parts = in_parts(content, _ADDED_CHUNK if source.kind == ADDED else _FILE_CHUNK)
         for part in parts:
-            self._put(self._next_chunk, source, part)
+            self._put(_NewChunk(self._next_chunk, source, part, text))
             self._next_chunk += 1
 
     def count(self, source: Source, content: Ints | NgramCounts, sign: int) -> None:
@@ -112,7 +124,13 @@ class SourceWriter:
         elif self._cut_off_before is None:  # These are counted together, at the end.
             self._cut_off_before = cut_off_tables(self.update)
 
-    def rewrite(self, source: Source, chunk: Chunk, content: Ints | NgramCounts | None) -> None:
+    def rewrite(
+        self,
+        source: Source,
+        chunk: Chunk,
+        content: Ints | NgramCounts | None,
+        text: bytes | None = None,
+    ) -> None:
         """Replace or drop what a chunk holds, leaving the counts alone."""
         connection = self.update.connection
         connection.direct.delete(schema.chunks, np.array([[chunk.id]]))
@@ -121,7 +139,7 @@ class SourceWriter:
                 schema.sentences, sentence_index_rows(chunk.id, chunk.content())
             )
         if content is not None and len(content):
-            self._put(chunk.id, source, content)
+            self._put(_NewChunk(chunk.id, source, content, text))
 
     def remove_source(self, source: Source) -> None:
         self.remove_content(source)
@@ -138,8 +156,9 @@ class SourceWriter:
     def forget(self, source: Source) -> None:
         self._changed[source.id] = None
 
-    def _put(self, number: int, source: Source, content: Ints | NgramCounts) -> None:
-        self._chunks.append((number, source, content))
+    def _put(self, chunk: _NewChunk) -> None:
+        self._chunks.append(chunk)
+        content = chunk.content
         self._buffered += content.keys.size if isinstance(content, NgramCounts) else len(content)
         if self._buffered > _BUFFERED_IDS:
             self._write_chunks()
@@ -166,13 +185,14 @@ class SourceWriter:
         self.update.cut_off = not adds_up(after, self.update.order)
 
 
-def _insert_chunks(
-    chunks: list[tuple[int, Source, Ints | NgramCounts]], connection: Connection
-) -> None:
-    rows = [Chunk(number, source.id, *packed(content)) for number, source, content in chunks]
-    connection.execute(_INSERT_CHUNK, [row._asdict() for row in rows])
+def _insert_chunks(chunks: list[_NewChunk], connection: Connection) -> None:
+    rows = [
+        Chunk(own.id, own.source.id, *packed(own.content))._asdict() | {"text": own.text}
+        for own in chunks
+    ]
+    connection.execute(_INSERT_CHUNK, rows)
     indexed = [
-        sentence_index_rows(number, ids) for number, source, ids in chunks if source.kind == ADDED
+        sentence_index_rows(own.id, own.content) for own in chunks if own.source.kind == ADDED
     ]
     if indexed:
         hashes = np.concatenate(indexed)

@@ -13,26 +13,27 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from ngramdb.api.inspection import opened
 from ngramdb.api.store import Store
-from ngramdb.common.arrays import Floats, Ints, run_starts
+from ngramdb.common.arrays import Floats, Ints, joined, run_starts
 from ngramdb.common.errors import InputError, UsageError, import_extra
 from ngramdb.common.outputs import PathLike
 from ngramdb.counting.ngram_counts import NgramCounts, summed, tables_of_text
 from ngramdb.database.settings import Settings
-from ngramdb.sources.adding import framed_items
 from ngramdb.sources.catalogue import source_name
 from ngramdb.sources.report import OnChange, Report
+from ngramdb.sources.tokenizer_fit import may_misfit, require_fit
 from ngramdb.spark.jobs import Job
 from ngramdb.spark.session import explained_failures, text_column
+from ngramdb.text.blocks import Block, document_blocks, item_blocks, tokenised
 from ngramdb.text.formats.documents import ReadOptions, documents_of, sample_of
 from ngramdb.text.formats.files import File
 from ngramdb.text.formats.folders import InputPath, find_files, folders_among
-from ngramdb.text.passages import batches
 from ngramdb.text.tokenizers.base import MARKERS, Tokenizer
 from ngramdb.text.tokenizers.sentences import Lexicon, check_vocabulary_size, sentence_hashes
 
@@ -59,7 +60,8 @@ def ingest(
         settings = database.stored_settings() or database.requested.for_new_store(
             "\n".join(text[:2000] for text in texts.take(200))
         )
-        return _count(texts, Job(database, name, OnChange(replace, keep_both)), settings)
+        blocks = texts.mapPartitions(partial(item_blocks, tokenizer=settings.tokenizer))
+        return _count(blocks, Job(database, name, OnChange(replace, keep_both)), settings)
 
 
 def ingest_files(
@@ -71,7 +73,7 @@ def ingest_files(
     exclude: Sequence[str] = (),
     replace: bool = False,
     keep_both: bool = False,
-    **reading: str | None,
+    **reading: Any,
 ) -> Report:
     """Count files that every executor can see, read as `Store.ingest` reads them."""
     found, options = find_files(paths, include, exclude), ReadOptions(**reading)
@@ -85,13 +87,15 @@ def ingest_files(
     settings = database.stored_settings() or database.requested.for_new_store(
         sample_of(found, options)
     )
+    if may_misfit(database, settings):
+        require_fit(sample_of(found, options), name or found[0].path)
     files = context.parallelize(found, min(len(found), 16 * context.defaultParallelism))
     with explained_failures():
         job.describe_files(files.map(_read_through).collect())
     blocks = files.flatMap(partial(_read, options=options, tokenizer=settings.tokenizer))
     if len(found) < context.defaultParallelism:
         blocks = blocks.repartition(context.defaultParallelism)
-    return _count(blocks.flatMap(iter), job, settings)
+    return _count(blocks, job, settings)
 
 
 def _read_through(found: InputPath) -> File:
@@ -100,26 +104,26 @@ def _read_through(found: InputPath) -> File:
     return file
 
 
-def _read(found: InputPath, options: ReadOptions, tokenizer: Tokenizer) -> Iterator[list[Any]]:
+def _read(found: InputPath, options: ReadOptions, tokenizer: Tokenizer) -> Iterator[Block]:
     for document in documents_of([found], options):
-        yield from batches(document.items(tokenizer), 1 << 16)
+        yield from document_blocks(document, tokenizer)
 
 
-def _count(texts: Any, job: Job, settings: Settings) -> Report:
+def _count(blocks: Any, job: Job, settings: Settings) -> Report:
     on_disk = import_extra("pyspark", "spark").StorageLevel.DISK_ONLY
     with ExitStack() as stack:
         stack.enter_context(explained_failures())
-        segments = texts.mapPartitions(partial(_tokenise, tokenizer=settings.tokenizer))
+        segments = blocks.mapPartitions(partial(_tokenise, tokenizer=settings.tokenizer))
         stack.callback(segments.persist(on_disk).unpersist)
         words, frequencies = _vocabulary(segments)
         digest = (
             f"{segments.map(_digest).fold(0, operator.add) % (1 << 64):016x}{frequencies.sum():x}"
         )
 
-        ids = texts.context.broadcast({word: number for number, word in enumerate(words)})
+        ids = blocks.context.broadcast({word: number for number, word in enumerate(words)})
         stack.callback(ids.destroy)
         ranges = int(frequencies.sum()) // _TOKENS_A_RANGE + 1
-        edges = texts.context.broadcast(np.cumsum([0, *frequencies]) / max(frequencies.sum(), 1))
+        edges = blocks.context.broadcast(np.cumsum([0, *frequencies]) / max(frequencies.sum(), 1))
         stack.callback(edges.destroy)
         counted = segments.flatMap(
             lambda segment: _ranges_of_counts(
@@ -141,13 +145,13 @@ def _streamed(merged: Any) -> Iterator[NgramCounts]:
     yield from merged.toLocalIterator(prefetchPartitions=True)
 
 
-def _tokenise(texts: Iterable[str], tokenizer: Tokenizer) -> Iterator[Segment]:
-    for batch in batches(
-        texts, 5 * _TOKENS_A_SEGMENT if tokenizer.whole_words else _TOKENS_A_SEGMENT
-    ):
+def _tokenise(blocks: Iterable[Block], tokenizer: Tokenizer) -> Iterator[Segment]:
+    remaining = iter(blocks)
+    for first in remaining:
         lexicon = Lexicon(tokenizer)
-        if len(framed := np.concatenate(list(framed_items(batch, lexicon)))):
-            yield lexicon.words, framed
+        parts = (own.framed for own in tokenised(chain([first], remaining), lexicon))
+        if len(framed := next(joined(parts, _TOKENS_A_SEGMENT), ())):
+            yield lexicon.words, np.asarray(framed)
 
 
 def _vocabulary(segments: Any) -> tuple[list[str], Ints]:

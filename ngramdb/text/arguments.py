@@ -6,14 +6,22 @@ from itertools import chain, islice
 from typing import Any
 
 from ngramdb.common.errors import UsageError
-from ngramdb.text.formats.documents import Document, ReadOptions, documents_of
+from ngramdb.text.formats.decoding import lines_of
+from ngramdb.text.formats.documents import (
+    FORMAT_BY_SUFFIX,
+    Document,
+    ReadOptions,
+    documents_of,
+    sample_of,
+)
 from ngramdb.text.formats.files import content_suffix
 from ngramdb.text.formats.folders import find_files
-from ngramdb.text.tokenizers.base import BEGIN, BREAK, Tokenizer, check_text
+from ngramdb.text.tables import texts_of_table, without_rows
+from ngramdb.text.tokenizers.base import BEGIN, BREAK, Tokenizer, check_text, unix_lines
 
 Tokens = str | Sequence[str]
 
-_TEXT_SUFFIXES = (".txt", ".jsonl", ".csv", ".tsv")
+_TEXT_SUFFIXES = (".txt", *FORMAT_BY_SUFFIX)
 _TOKENS_TO_SUSPECT = 1000
 
 
@@ -26,8 +34,9 @@ class Files:
         encoding: str | None = None,
         field: str | None = None,
         input_format: str | None = None,
+        wrapped: bool | None = None,
     ) -> None:
-        self.options = ReadOptions(encoding, field, input_format)
+        self.options = ReadOptions(encoding, field, input_format, wrapped)
         self.found = find_files(paths)
         self._peeked: Iterator[Document] | None = None
 
@@ -36,11 +45,22 @@ class Files:
         peeked, self._peeked = self._peeked, None
         return peeked or documents_of(self.found, self.options)
 
-    def first_format(self) -> str | None:
+    def _first(self) -> Document | None:
         documents = self.documents()
         first = list(islice(documents, 1))
         self._peeked = chain(first, documents)
-        return first[0].format if first else None
+        return first[0] if first else None
+
+    def first_format(self) -> str | None:
+        return first.format if (first := self._first()) else None
+
+    def sample(self) -> str:
+        stream = self._first() if self.found and self.found[0].is_stream else None
+        return sample_of(self.found, self.options, stream)
+
+
+class Unwrapped(str):
+    """An item whose every line break ends a sentence."""
 
 
 Text = str | os.PathLike[str] | Files | Iterable[Tokens] | Iterable[os.PathLike[str]]
@@ -54,19 +74,44 @@ def resolved(text: Text) -> Files | Iterable[Tokens]:
         return Files(text)
     if isinstance(text, str):
         return [text]
+    if not isinstance(text, list | tuple) and (cells := texts_of_table(text)) is not None:
+        return cells
     if isinstance(text, bytes | Mapping) or not isinstance(text, Iterable):
         raise UsageError(f"a text is a string, a Path or a list, not {type(text).__name__}")
     remaining: Iterator[Any] = iter(text)
     first = list(islice(remaining, 1))
     if first and isinstance(first[0], os.PathLike):
         return Files(*first, *remaining)
-    return chain(first, remaining)
+    items = chain(first, remaining)
+    return items if first and isinstance(first[0], str | list) else without_rows(items)
+
+
+def unwrapped_item(item: str, tokenizer: Tokenizer, wrapped: bool | None = None) -> str:
+    wrapped = False if isinstance(item, Unwrapped) or "\n" not in unix_lines(item) else wrapped
+    return "".join(tokenizer.unwrap([unix_lines(check_text(item))], wrapped))
+
+
+def _items(document: Document, tokenizer: Tokenizer) -> Iterator[Tokens]:
+    """The units that are scored: records, or lines once hard wrapping is undone."""
+    if document.format != "text":
+        return (as_item(own, tokenizer, document.options.wrapped) for own in document.records())
+    blocks = tokenizer.unwrap(document.line_blocks(), document.options.wrapped)
+    return lines_of(map(tokenizer.sentence_lines, blocks))
+
+
+def as_item(record: Tokens, tokenizer: Tokenizer, wrapped: bool | None) -> Tokens:
+    """A file's record as it is scored."""
+    if not isinstance(record, str):
+        return record if tokenizer.whole_words else " ".join(record)
+    if wrapped is None:
+        return record
+    return Unwrapped(tokenizer.sentence_lines(unwrapped_item(record, tokenizer, wrapped)))
 
 
 def items_of(text: Text, tokenizer: Tokenizer) -> Iterable[Tokens]:
     source = resolved(text)
     if isinstance(source, Files):
-        return chain.from_iterable(document.items(tokenizer) for document in source.documents())
+        return chain.from_iterable(_items(document, tokenizer) for document in source.documents())
     return source
 
 
@@ -103,11 +148,17 @@ def refuse_file_name(text: object, call: str) -> None:
 
 def ready_tokens(tokens: Iterable[str], tokenizer: Tokenizer) -> list[str]:
     if isinstance(tokens, bytes | Mapping) or not isinstance(tokens, Iterable):
-        raise UsageError(f"expected a string or a list of tokens, not {type(tokens).__name__}")
+        remedy = "; leave out the nulls" if tokens is None or isinstance(tokens, float) else ""
+        raise UsageError(
+            f"expected a string or a list of tokens, not {type(tokens).__name__}{remedy}"
+        )
     ready = []
     for token in tokens:
         if not isinstance(token, str) or not (normal := tokenizer.ready(token)):
-            raise UsageError(f"a token is a non-empty string, not {token!r}")
+            raise UsageError(
+                f"a token is a non-empty string, not {token!r}; if these are a table's rows, give "
+                "only the text of each, as in [row[-1] for row in rows]"
+            )
         ready.append(normal)
     check_text("".join(ready))
     return ready

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from ngramdb.common.arrays import Ints
-from ngramdb.text.arguments import Tokens, ready_tokens
+from ngramdb.text.arguments import Tokens, ready_tokens, unwrapped_item
 from ngramdb.text.tokenizers.base import BREAK, Tokenizer, check_text, unix_lines
 from ngramdb.text.tokenizers.sentences import BOS, EOS, GAP, Lexicon, frame, sentence_spans
 
@@ -62,13 +62,13 @@ def encode_items(items: list[Tokens], lexicon: Lexicon) -> tuple[Ints, Ints]:
     tokenizer = lexicon.tokenizer
     if tokenizer.one_a_line and (strings := as_lines(items)):
         lines, last_lines = strings
-        raw = lexicon.encode_block("".join(tokenizer.unwrap(["\n".join(lines) + "\n"])))
+        raw = lexicon.encode_marked("".join(tokenizer.unwrap(["\n".join(lines) + "\n"])))
         return raw, np.flatnonzero(raw == GAP)[last_lines]
     tokens: list[str] = []
     ends = []
     for item in items:
         if isinstance(item, str):
-            tokens += tokenizer.tokens("".join(tokenizer.unwrap([unix_lines(check_text(item))])))
+            tokens += tokenizer.block_tokens(unwrapped_item(item, tokenizer))
         else:
             tokens += ready_tokens(item, tokenizer)
         ends.append(len(tokens))

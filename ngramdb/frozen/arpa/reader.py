@@ -13,7 +13,8 @@ from ngramdb.common.threads import read_ahead, threaded_map, usable_cores
 from ngramdb.frozen.hashed import HashedModel, kernels, spelled, word_table
 from ngramdb.frozen.layout import VALUE, empty_table, packed_weights, unigram_table
 from ngramdb.frozen.trie import NOT_NORMALISED, Header, key_of, slices
-from ngramdb.text.formats.files import File, count_lines
+from ngramdb.text.formats.decoding import count_lines, decoded, whole_lines
+from ngramdb.text.formats.files import File
 from ngramdb.text.tokenizers.base import MARKERS, Tokenizer
 from ngramdb.text.tokenizers.sentences import UNK
 
@@ -42,7 +43,7 @@ class _Cursor:
 
     def __init__(self, path: str, encoding: str | None) -> None:
         self.path = path
-        texts = File(path).text_blocks(encoding, _BLOCK)
+        texts = whole_lines(decoded(File(path).byte_blocks(_BLOCK), path, encoding), path)
         ended = (text if text.endswith("\n") else text + "\n" for text in texts)
         self._blocks = read_ahead(map(str.encode, ended))
         self.block, self.at, self._lines_before = b"", 0, 0
@@ -110,6 +111,11 @@ def _expect(cursor: _Cursor, line: bytes | None, wanted: str) -> None:
 
 def _read_header(cursor: _Cursor) -> tuple[list[int], bytes | None]:
     while (line := cursor.next_line()) != b"\\data\\":
+        if line and line.split()[0] in (b"iARPA", b"qARPA"):
+            raise cursor.error(
+                f"this is IRSTLM's {line.split()[0].decode()}, whose numbers are not ARPA's; "
+                "convert it with compile-lm --text=yes"
+            )
         if line is None:
             raise InputError(
                 f"{cursor.path} is not a store, a compiled model or an ARPA file (it has no "

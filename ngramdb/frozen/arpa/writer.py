@@ -8,7 +8,7 @@ from ngramdb.common.arrays import Bytes, Floats, Ints
 from ngramdb.common.feedback import progress
 from ngramdb.common.threads import threaded_map, usable_cores
 from ngramdb.frozen.trie import LOWEST_LOG, NOT_NORMALISED, Trie, slices
-from ngramdb.text.formats.lines import Pieces, require_unspaced
+from ngramdb.text.formats.line_writing import Pieces, require_unspaced
 
 _LINES = 1 << 14
 _WHOLE_PARTS = 101

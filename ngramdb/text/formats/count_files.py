@@ -15,9 +15,9 @@ from ngramdb.common.errors import InputError
 from ngramdb.common.outputs import PathLike
 from ngramdb.common.threads import read_ahead
 from ngramdb.text.formats.delimited import csv_columns, from_spreadsheet_safe
-from ngramdb.text.formats.documents import Document, ReadOptions
 from ngramdb.text.formats.files import File, content_suffix
 from ngramdb.text.formats.google_books import google_books_rows, opens_like_google_books
+from ngramdb.text.formats.open_file import OpenFile
 from ngramdb.text.tokenizers.base import BREAK, MARKERS, Tokenizer, Verbatim
 from ngramdb.text.tokenizers.memo import Runs
 from ngramdb.text.tokenizers.sentences import BOS, EOS, Lexicon
@@ -155,22 +155,22 @@ def _pages_of_rows(rows: Iterable[tuple[int, str, str]], label: str) -> Iterator
         yield _Page(np.array([row[0] for row in page]), *words, np.array(counts))
 
 
-def _pages(document: Document) -> Iterator[_Page]:
-    label, first_line = document.file.label, document.opening.lstrip().partition("\n")[0].rstrip()
+def _pages(file: OpenFile) -> Iterator[_Page]:
+    label, first_line = file.label, file.opening.lstrip().partition("\n")[0].rstrip()
     titles = re.split('[,;\t|"]', first_line.casefold())
     has_header = first_line.casefold().rstrip('"').endswith(_COUNT_COLUMN) or (
         set(titles) & set(_COUNT_COLUMN) and set(titles) & set(_NGRAM_COLUMN)
     )
     if opens_like_google_books(first_line):
-        yield from _pages_of_rows(google_books_rows(document.lines(), label), label)
-    elif has_header or content_suffix(document.file.path) == ".csv":
+        yield from _pages_of_rows(google_books_rows(file.lines(), label), label)
+    elif has_header or content_suffix(file.file.path) == ".csv":
         columns: list[tuple[str, ...]] = [_NGRAM_COLUMN, _COUNT_COLUMN]
-        table = csv_columns(document.lines(), columns, label, "add that header")
+        table = csv_columns(file.lines(), columns, label, "add that header")
         rows = ((line, from_spreadsheet_safe(ngram), count) for line, (ngram, count) in table)
         yield from _pages_of_rows(rows, label)
     else:
         line = 1
-        for block in filter(None, document.raw_blocks()):
+        for block in file.line_blocks():
             yield _page_of_lines(block, line, label)
             line += block.count("\n")
 
@@ -208,17 +208,17 @@ def _has_marker_inside(keys: Ints) -> Bools:
     return found
 
 
-def read_counts(document: Document, lexicon: Lexicon, highest: int) -> Iterator[tuple[Ints, Ints]]:
+def read_counts(file: OpenFile, lexicon: Lexicon, highest: int) -> Iterator[tuple[Ints, Ints]]:
     """Yield n-grams of one order with their counts, in no particular order."""
-    for page in read_ahead(_pages(document)):
+    for page in read_ahead(_pages(file)):
         if len(page.lines):
-            yield from _tables(page, document.file.label, lexicon, highest)
+            yield from _tables(page, file.label, lexicon, highest)
 
 
 def read_word_list(path: PathLike) -> list[str]:
     """A word a line. What follows it, such as a count or a pronunciation, is ignored."""
-    document = Document(File(os.fspath(path)), ReadOptions())
+    file = OpenFile(File(os.fspath(path)), None)
     if content_suffix(path) == ".csv":
-        rows = csv_columns(document.lines(), [("word",)], document.file.label, "add that header")
+        rows = csv_columns(file.lines(), [("word",)], file.label, "add that header")
         return [from_spreadsheet_safe(word) for _, (word,) in rows if word]
-    return [word for line in document.lines() if (word := _SPACES.split(line.strip(" \t"))[0])]
+    return [word for line in file.lines() if (word := _SPACES.split(line.strip(" \t"))[0])]

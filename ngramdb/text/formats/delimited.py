@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from ngramdb.common.errors import InputError
-from ngramdb.text.formats.files import MAX_LINE_LENGTH
+from ngramdb.text.formats.decoding import MAX_LINE_LENGTH
+from ngramdb.text.formats.open_file import OpenFile
 
 _DELIMITERS = ",;\t|"
 _ROWS_ABOVE_HEADER = 20
+_LINES_JUDGED = 1000
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
@@ -29,27 +31,39 @@ def _column(header: list[str], names: Iterable[str]) -> int | None:
     )
 
 
-def _properly_quoted(lines: Iterator[str]) -> Iterator[str]:
+def _has_bare_quotes(lines: list[str], columns: int) -> bool:
+    reader = csv.reader(lines, delimiter="\t", strict=True)
+    try:
+        rows = len(list(reader))
+    except csv.Error:
+        if reader.line_num < _LINES_JUDGED:  # Otherwise the lines may just end inside a cell.
+            return True
+        rows = 0
+    # Two stray quotes look like a cell of several lines, but each of those is a whole row.
+    are_whole_rows = all(line.count("\t") == columns - 1 for line in lines if line.strip())
+    return rows < len(lines) and columns > 1 and are_whole_rows
+
+
+def _properly_quoted(lines: Iterator[str], columns: int) -> Iterator[str]:
     """Spreadsheets quote tab-separated cells; corpus tools leave a quote as it stands."""
     for line in lines:
         if '"' not in line:
             yield line
-            continue
-        sample = [line, *islice(lines, 1000)]
-        reader = csv.reader(sample, delimiter="\t", strict=True)
-        try:
-            list(reader)
-        except csv.Error:
-            if reader.line_num <= 1000:  # Otherwise the sample just ends inside a cell.
-                for bare in chain(sample, lines):
-                    yield '"' + bare[:-1].replace('"', '""').replace("\t", '"\t"') + '"\n'
-                return
-        yield from chain(sample, lines)
+        elif _has_bare_quotes(sample := [line, *islice(lines, _LINES_JUDGED - 1)], columns):
+            for bare in chain(sample, lines):
+                yield '"' + bare[:-1].replace('"', '""').replace("\t", '"\t"') + '"\n'
+        else:
+            yield from sample
+            is_in_cell = sum(own.count('"') for own in sample) % 2
+            while is_in_cell and (more := next(lines, None)):
+                is_in_cell ^= more.count('"') % 2
+                yield more
 
 
-def csv_texts(lines: Iterable[str], field: str, label: str) -> Iterator[str]:
+def csv_texts(file: OpenFile) -> Iterator[str]:
     remedy = "name the text's column with --field, or use --input-format text"
-    return (cells[0] for _, cells in csv_columns(lines, [(field,)], label, remedy))
+    rows = csv_columns(file.lines(), [(file.field or "text",)], file.label, remedy)
+    return (cells[0] for _, cells in rows)
 
 
 def csv_columns(
@@ -79,7 +93,7 @@ def csv_columns(
             f"{label}, line 1: no header names {missing} in {head[0][:80]!r}; {remedy}"
         )
     body: Iterator[str] = chain(head[above + 1 :], remaining)
-    body = _properly_quoted(body) if delimiter == "\t" else body
+    body = _properly_quoted(body, len(header)) if delimiter == "\t" else body
     reader = csv.reader(body, delimiter=delimiter, strict=True, skipinitialspace=True)
     line = above + 2
     try:

@@ -1,39 +1,57 @@
-"""A file read for its text, whether it is plain or made of records.
+"""A file read for its text, in whichever format it has.
 
-To add a format, write its `read` function in a module beside this one, and list it below.
+To add a format, write a function from an `OpenFile` to its records in a module beside this one,
+and list it in `FORMATS`.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
 from typing import NamedTuple
 
-from ngramdb.common.errors import BinaryFileError, InputError, UsageError
+from ngramdb.common.errors import InputError, NotTextError, UsageError
 from ngramdb.common.feedback import log
+from ngramdb.text.formats import foreign, json_records, markup, parquet, subtitles, treebanks
+from ngramdb.text.formats.decoding import check_encoding
 from ngramdb.text.formats.delimited import csv_texts
-from ngramdb.text.formats.files import File, check_encoding, content_suffix, lines_of
+from ngramdb.text.formats.files import File, content_suffix
 from ngramdb.text.formats.folders import InputPath
-from ngramdb.text.formats.json_lines import json_texts, opens_like_json
-from ngramdb.text.tokenizers.base import Tokenizer, unix_lines
+from ngramdb.text.formats.open_file import OpenFile, Peekable
+
+Record = str | list[str]  # A text, or one sentence's tokens.
 
 
-class RecordFormat(NamedTuple):
-    """A format whose syntax must not be counted as words."""
+class Format(NamedTuple):
+    read: Callable[[OpenFile], Iterator[Record]]
+    suffixes: tuple[str, ...] = ()
+    opening: re.Pattern[str] | None = None  # Tells the format where the suffix does not.
+    has_fields: bool = False
 
-    suffixes: tuple[str, ...]
-    # From a file's lines, the field's name and the file's label to the text of each record.
-    read: Callable[[Iterable[str], str, str], Iterator[str]]
 
-
-RECORD_FORMATS = {
-    "jsonl": RecordFormat((".jsonl", ".ndjson", ".json"), json_texts),
-    "csv": RecordFormat((".csv", ".tsv"), csv_texts),
+FORMATS = {
+    "text": Format(OpenFile.lines),
+    "jsonl": Format(
+        json_records.json_lines_texts,
+        (".jsonl", ".ndjson", ".json"),
+        json_records.OPENS_LIKE_JSON,
+        has_fields=True,
+    ),
+    "json": Format(json_records.json_texts, has_fields=True),
+    "csv": Format(csv_texts, (".csv", ".tsv"), has_fields=True),
+    "parquet": Format(parquet.parquet_texts, (".parquet",), has_fields=True),
+    "conllu": Format(
+        treebanks.conllu_sentences, (".conllu",), treebanks.OPENS_LIKE_CONLLU, has_fields=True
+    ),
+    "html": Format(markup.html_texts, (".html", ".htm", ".xhtml"), markup.OPENS_LIKE_HTML),
+    "xml": Format(markup.xml_texts, (".xml", ".tei"), markup.OPENS_LIKE_XML, has_fields=True),
+    "docx": Format(markup.docx_texts, (".docx",)),
+    "srt": Format(subtitles.srt_texts, (".srt",), subtitles.OPENS_LIKE_SRT),
+    "vtt": Format(subtitles.vtt_texts, (".vtt",), subtitles.OPENS_LIKE_VTT),
 }
-FORMATS = ("text", *RECORD_FORMATS)
-_FORMAT_BY_SUFFIX = {end: name for name, own in RECORD_FORMATS.items() for end in own.suffixes}
-_BLOCK = 1 << 17
+FORMAT_BY_SUFFIX = {end: name for name, own in FORMATS.items() for end in own.suffixes}
+_SAMPLE = 1 << 16
 _SAMPLED_FILES = 8
 
 
@@ -44,44 +62,52 @@ class ReadOptions:
     encoding: str | None = None
     field: str | None = None
     input_format: str | None = None
+    wrapped: bool | None = None
 
     def __post_init__(self) -> None:
         if self.encoding is not None:
             check_encoding(self.encoding)
         if self.input_format not in (None, *FORMATS):
-            raise UsageError(f"unknown input format {self.input_format!r}; use one of {FORMATS}")
+            raise UsageError(
+                f"unknown input format {self.input_format!r}; use one of {', '.join(FORMATS)}"
+            )
 
 
-class Document:
-    """One pass over a file's text."""
-
+class Document(OpenFile):
     def __init__(self, file: File, options: ReadOptions) -> None:
-        self.file = file
-        self.field = options.field or "text"
-        self._options = options
-        self._remaining = file.text_blocks(options.encoding)
-        self._failure: InputError | None = None
-
-    @cached_property
-    def opening(self) -> str:
-        """The first block of lines, as the file has them."""
-        if self._failure:  # A stream that failed once must not look empty the next time.
-            raise self._failure
-        try:
-            return next(self._remaining, "")
-        except InputError as error:
-            self._failure = error
-            raise
+        super().__init__(file, options.encoding, options.field)
+        self.options = options
 
     @cached_property
     def format(self) -> str:
-        named = self._options.input_format or _FORMAT_BY_SUFFIX.get(content_suffix(self.file.path))
-        if named:
-            return named
-        if opens_like_json(self.opening):
-            return "jsonl"
-        # A folder may hold plain text beside the tables that a field was named for.
-        return "csv" if self._options.field and content_suffix(self.file.path) != ".txt" else "text"
+        """Raises `NotTextError` for a file that is in none."""
+        if self.options.input_format:
+            return self.options.input_format
+        suffix, start = content_suffix(self.file.path), self.first_bytes
+        name = FORMAT_BY_SUFFIX.get(suffix)
+        if foreign.looks_binary(start):
+            if start.startswith(parquet.MAGIC):
+                return "parquet"
+            if start.startswith(b"PK") and "docx" in (name, foreign.kind_of_binary(start)):
+                return "docx"
+        if not self.opening:
+            return "text"
+        if name in (None, "csv") and not self.field:
+            foreign.require_running_text(self.opening, self.label)
+        if name is None or (name == "xml" and re.search(r"<html\b", self.opening[:1000])):
+            fitting = (
+                key
+                for key, own in FORMATS.items()
+                if own.opening and own.opening.match(self.opening)
+            )
+            name = next(fitting, name)
+        if name == "jsonl" and json_records.SPANS_LINES.match(self.opening):
+            return "json"
+        if name is None and self.field:
+            # A folder may hold plain text beside the tables that a field was named for.
+            foreign.require_running_text(self.opening, self.label)
+            return "text" if suffix == ".txt" else "csv"
+        return name or "text"
 
     @contextmanager
     def naming_errors(self) -> Iterator[None]:
@@ -89,52 +115,37 @@ class Document:
         try:
             yield
         except InputError as error:
-            if self.file.label in str(error):
+            if self.label in str(error):
                 raise
-            raise InputError(f"{self.file.label}: {error}") from error
+            raise InputError(f"{self.label}: {error}") from error
 
-    def raw_blocks(self) -> Iterator[str]:
-        """Blocks of whole lines, as the file has them."""
-        return chain([self.opening], self._remaining)
+    @cached_property
+    def _records(self) -> Peekable[Record]:
+        return Peekable(FORMATS[self.format].read(self))
 
-    def lines(self) -> Iterator[str]:
-        return lines_of(self.raw_blocks())
-
-    def records(self) -> Iterator[str]:
-        """The text of each line, JSON object or CSV row."""
-        if self.format == "text":
-            return self.lines()
-        return RECORD_FORMATS[self.format].read(self.lines(), self.field, self.file.label)
-
-    def blocks(self) -> Iterator[str]:
-        """All of the text, in blocks of whole lines."""
-        if self.format == "text":
-            return self.raw_blocks()
-        return _as_paragraphs(self.records())
+    def records(self) -> Iterator[Record]:
+        """Each line, row, object, paragraph of markup or sentence of a treebank."""
+        return iter(self._records)
 
     def sample(self) -> str:
-        """Text from the opening, without using up a stream."""
-        opening = Document(self.file, self._options)
-        opening._remaining = iter([self.opening])
-        texts: list[str] = []
-        with suppress(InputError):  # The opening may end inside a CSV row.
-            texts.extend(opening.records())
-        return "\n".join(texts)[: _BLOCK // 2]
-
-    def items(self, tokenizer: Tokenizer) -> Iterator[str]:
-        """The units that are scored: records, or lines once hard wrapping is undone."""
-        return (
-            lines_of(tokenizer.unwrap(self.blocks())) if self.format == "text" else self.records()
-        )
+        """Text from the start, without using it up."""
+        if self.format == "text":
+            return self.opening[:_SAMPLE]
+        records, size = self._records, 0
+        while size < _SAMPLE and records.advance():
+            size += len(records.seen[-1]) + 1
+        return "\n".join(own if isinstance(own, str) else " ".join(own) for own in records.seen)[
+            :_SAMPLE
+        ]
 
 
 def documents_of(files: Iterable[InputPath], options: ReadOptions) -> Iterator[Document]:
-    """Binary files met in a folder are passed over."""
+    """Files that are no text are passed over, if they were met in a folder."""
     for found in files:
         document = Document(File(found.path), options)
         try:
-            document.opening  # noqa: B018
-        except BinaryFileError as error:
+            document.format  # noqa: B018
+        except NotTextError as error:
             if found.named:
                 raise
             log.warning("skipped %s", error)
@@ -142,24 +153,18 @@ def documents_of(files: Iterable[InputPath], options: ReadOptions) -> Iterator[D
             yield document
 
 
-def sample_of(
-    files: list[InputPath], options: ReadOptions, streams: Iterable[Document] = ()
-) -> str:
-    """Some text from the start of several files, each weighing about as much as it is long."""
-    largest = sorted(files, key=lambda found: -found.size)
-    chosen = largest[:: len(files) // _SAMPLED_FILES + 1]
+def sample_of(files: list[InputPath], options: ReadOptions, stream: Document | None = None) -> str:
+    """Some text from the start of several files, each weighing about as much as it is long.
+
+    Only a run's first stream can be looked at: the next may not be fed until that one is read.
+    """
+    largest = sorted((own for own in files if not own.is_stream), key=lambda found: -found.size)
+    documents = (
+        Document(File(found.path), options)
+        for found in largest[:: len(files) // _SAMPLED_FILES + 1]
+    )
     samples = []
-    for document in (*(Document(File(found.path), options) for found in chosen), *streams):
+    for document in (*documents, *filter(None, [stream])):
         with suppress(InputError):  # Reading it for real will say what is wrong.
             samples.append(document.sample())
     return "\n".join(samples)
-
-
-def _as_paragraphs(texts: Iterable[str]) -> Iterator[str]:
-    block, length = [], 0
-    for text in texts:
-        block.append(unix_lines(text) + "\n\n")
-        if (length := length + len(text) + 2) >= _BLOCK:
-            yield "".join(block)
-            block, length = [], 0
-    yield "".join(block)

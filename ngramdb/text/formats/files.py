@@ -1,30 +1,22 @@
-"""One file or stream as bytes and as decoded lines, with errors that name the place."""
+"""One file or stream as bytes, and the fingerprints of its content."""
 
-import codecs
 import hashlib
-import io
-import json
 import os
 import sys
 from bisect import bisect
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
-import numpy as np
-
-from ngramdb.common.errors import BinaryFileError, InputError, UsageError
+from ngramdb.common.errors import InputError, NotTextError
 from ngramdb.common.feedback import Advance, ignore
 from ngramdb.common.sqlite_files import belongs_to_database
 
 STANDARD_INPUT = "-"
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
-MAX_LINE_LENGTH = 1 << 28
 HEAD_SIZE = 1 << 10
 
 _BLOCK = 1 << 18
-_CONTROL_BYTES = bytes([*range(1, 8), *range(14, 27), 28, 29, 30, 31, 127])
-_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 class Fingerprint(NamedTuple):
@@ -60,24 +52,6 @@ def content_suffix(path: str | os.PathLike[str]) -> str:
     return os.path.splitext(stem)[1] if suffix in COMPRESSED else suffix
 
 
-def lines_of(blocks: Iterable[str]) -> Iterator[str]:
-    for block in blocks:
-        if block:
-            yield from block.removesuffix("\n").split("\n")
-
-
-def count_lines(data: bytes) -> int:
-    """Many times quicker than `bytes.count`."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
-
-
-def check_encoding(encoding: str) -> None:
-    try:
-        "".encode(encoding)
-    except LookupError as error:
-        raise UsageError(f"unknown encoding {encoding!r}; try cp1252, latin-1 or utf-16") from error
-
-
 class File:
     """A path, or standard input. `limit` reads it as it was when it had that many bytes."""
 
@@ -99,7 +73,7 @@ class File:
         from xopen import xopen
 
         if belongs_to_database(self.path):
-            raise BinaryFileError(
+            raise NotTextError(
                 f"{self.label} is a store, not text, or some other database; the store comes first"
             )
         try:
@@ -118,7 +92,8 @@ class File:
             cause = getattr(error, "strerror", None) or f"it is damaged or cut off ({error})"
             raise InputError(f"cannot read {self.label}: {cause}") from error
 
-    def _hashed_blocks(self, block_size: int = _BLOCK) -> Iterator[bytes]:
+    def hashed_blocks(self, block_size: int = _BLOCK) -> Iterator[bytes]:
+        """As `byte_blocks`, setting the digests at the end."""
         hasher = _Hasher(sorted({HEAD_SIZE, self._checkpoint}))
         for block in self.byte_blocks(block_size):
             hasher.update(block)
@@ -126,11 +101,10 @@ class File:
         self.fingerprint = hasher.fingerprint()
         self.head = hasher.starts.get(HEAD_SIZE)
         self.checkpoint_digest = hasher.starts.get(self._checkpoint)
-        yield b""
 
     def read_through(self) -> None:
         """Set `fingerprint` and `head` without decoding anything."""
-        for _ in self._hashed_blocks():
+        for _ in self.hashed_blocks():
             pass
 
     def fingerprints(self, sizes: Sequence[int] = ()) -> list[Fingerprint]:
@@ -149,57 +123,3 @@ class File:
             return None
         with open(self.path, "rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
-
-    def text_blocks(self, encoding: str | None = None, size: int = _BLOCK) -> Iterator[str]:
-        """Blocks of whole lines, with "\\n" for every kind of line end."""
-        decoder = None
-        unfinished: list[str] = []
-        line, length = 1, 0
-        for block in self._hashed_blocks(size):
-            if decoder is None:
-                marked = block.startswith(_BYTE_ORDER_MARKS)
-                encoding = json.detect_encoding(block) if marked else encoding or "utf-8"
-                if _looks_binary(block[:4096]) and len("a".encode(encoding)) == 1:
-                    raise BinaryFileError(self._not_text(1))
-                decoder = io.IncrementalNewlineDecoder(
-                    codecs.getincrementaldecoder(encoding)(), True
-                )
-            text = self._decode(decoder, block, line)
-            cut = text.rfind("\n") + 1
-            if cut:
-                yield "".join([*unfinished, text[:cut]])
-                line, unfinished, length = line + text.count("\n"), [], 0
-            unfinished.append(text[cut:])
-            if (length := length + len(text) - cut) > MAX_LINE_LENGTH:
-                raise InputError(
-                    f"{self.label}, line {line}: longer than the limit of {MAX_LINE_LENGTH:,} "
-                    "characters; break it into lines"
-                )
-        if length:
-            yield "".join(unfinished)
-
-    def _decode(self, decoder: io.IncrementalNewlineDecoder, block: bytes, line: int) -> str:
-        try:
-            text = decoder.decode(block, final=not block)
-        except UnicodeDecodeError as error:
-            line += error.object.count(b"\n", 0, error.start)
-            raise InputError(
-                f"{self.label}, line {line}: byte 0x{error.object[error.start]:02x} is not "
-                f"{error.encoding}; name the file's encoding, as in --encoding cp1252"
-            ) from error
-        except UnicodeError as error:
-            raise InputError(f"{self.label}: {error}; try --encoding utf-16-le") from error
-        if "\0" in text:  # Past a start that is text, this is damage and not a file to skip.
-            raise InputError(self._not_text(line + text.count("\n", 0, text.index("\0"))))
-        return text
-
-    def _not_text(self, line: int) -> str:
-        return (
-            f"{self.label}, line {line}: binary data, not text; "
-            "if it is UTF-16 with no byte order mark, use --encoding utf-16-le"
-        )
-
-
-def _looks_binary(start: bytes) -> bool:
-    controls = len(start) - len(start.translate(None, _CONTROL_BYTES))
-    return b"\0" in start or start.startswith(b"%PDF-") or controls > 8 + len(start) // 20

@@ -32,7 +32,8 @@ def find_files(
             found.append(InputPath(path, 0, named=True, is_stream=True))
         elif os.path.isdir(path):
             found += _walk(os.path.realpath(path), "", include, exclude, ())
-        elif os.path.isfile(path):
+        # A here-string is a file too, but one that has been deleted.
+        elif os.path.isfile(path) and os.path.exists(os.path.realpath(path)):
             found.append(InputPath(os.path.realpath(path), os.path.getsize(path), named=True))
         elif os.path.exists(path):
             found.append(InputPath(path, 0, named=True, is_stream=True))

@@ -1,22 +1,34 @@
-"""The tokenizers that take one sentence a line, and what every tokenizer shares."""
+"""The tokenizers that take one sentence a line, and what every tokenizer shares.
+
+Text goes through four steps, of which most tokenizers need only the last:
+
+    unwrap          marks the line breaks that end no sentence
+    find_sentences  marks the ends of sentences within lines; stores keep the text in this form
+    sentence_lines  puts each sentence on a line of its own
+    split_lines     gives the tokens
+"""
 
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import ClassVar
 
 from ngramdb.common.errors import InputError
+from ngramdb.text.tokenizers.rules import LATEST, Rules
 
 BEGIN, END, UNKNOWN = "<s>", "</s>", "<unk>"
 MARKERS = (BEGIN, END, UNKNOWN)
 # Stands between sentences in a list of tokens. Text that holds a NUL is refused.
 BREAK = "\0"
-MARKER_PATTERN = "</?s>|<unk>"
 
 _PIECE = 1 << 18
 _ASCII_SPACE = re.compile("[ \t\n]")
-_OTHER_SPACE = re.compile("[\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]")
+_OTHER_SPACES = "\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
+_SENTENCE_MARKER = re.compile("</?s>")
+# Sphinx's transcripts name each utterance after its sentence.
+_UTTERANCE_NAME = re.compile(r"</s>[ \t]*\([^\s()]+\)[ \t]*$", re.MULTILINE)
 
 
 def check_text(text: str) -> str:
@@ -43,12 +55,22 @@ def pieces(text: str) -> Iterator[str]:
     yield text[start:]
 
 
+@cache
+def _any_of(characters: str) -> re.Pattern[str]:
+    return re.compile(f"[{characters}]")
+
+
 @dataclass(frozen=True)
 class Tokenizer:
-    """Splits text into tokens, with BREAK wherever a sentence ends."""
+    """Splits text into tokens, with BREAK wherever a sentence ends.
+
+    Two are equal if their models can be used together, which small changes of rules do not prevent.
+    """
 
     lowercase: bool = False
     definition: str | None = field(default=None, repr=False)
+    rules: Rules = field(default=LATEST, repr=False, compare=False)
+    language: str | None = field(default=None, compare=False)
 
     name: ClassVar[str]
     # True if there is exactly one BREAK for each line break.
@@ -56,17 +78,42 @@ class Tokenizer:
     whole_words: ClassVar[bool] = True
     # True if each run between spaces is split the same wherever it stands.
     splits_at_spaces: ClassVar[bool] = True
-    # Where set, the tokens are what lies between these bytes in `spaced` text.
-    separators: ClassVar[bytes] = b""
 
     def __str__(self) -> str:
         return self.name + (", lowercased" if self.lowercase else "")
 
+    @property
+    def loses_text(self) -> bool:
+        """Whether the tokens tell less than the text did, white space apart."""
+        return self.lowercase
+
+    @property
+    def separators(self) -> bytes:
+        """Where there are any, the tokens are what lies between these bytes in `spaced` text."""
+        return b""
+
+    def splits_like(self, other: "Tokenizer") -> bool:
+        """Whether the same ordinary words are the same tokens, so that counts can be added up."""
+        dotless = {self.lowered("I"), other.lowered("I")}
+        return (
+            self == other
+            and len(dotless) == 1
+            and (self.one_a_line or self.rules.pattern == other.rules.pattern)
+        )
+
+    def lowered(self, text: str) -> str:
+        if not self.lowercase:
+            return text
+        for capital, small in self.rules.capitals:
+            text = text.replace(capital, small)
+        return text.lower()
+
     def normalize(self, text: str) -> str:
-        if self.lowercase:
-            text = text.lower()
-        # Byte order marks end up inside a text when files are joined with cat.
-        return unicodedata.normalize("NFC", text.replace("\ufeff", ""))
+        if text.isascii():
+            return self.lowered(text)
+        invisible = self.rules.invisible if self.whole_words else "\ufeff"
+        text = unicodedata.normalize("NFC", _any_of(invisible).sub("", text))
+        return unicodedata.normalize("NFC", self.lowered(text)) if self.lowercase else text
 
     def ready(self, token: str) -> str:
         """Normalise a token that was split elsewhere."""
@@ -77,27 +124,35 @@ class Tokenizer:
         return self.ready(typed)
 
     def spaced(self, text: str) -> str:
-        """Normalised text whose tokens can be found from `separators` alone."""
-        return self.normalize(text)
+        """Normalised text in which every space between tokens is one that ASCII has."""
+        text = self.normalize(text)
+        # Every space but the ASCII one counts as unprintable, and the test is quick.
+        if text.isascii() or text.isprintable():
+            return text
+        return _any_of(_OTHER_SPACES + self.rules.spaces).sub(" ", text)
 
-    def unwrap(self, blocks: Iterable[str]) -> Iterable[str]:
-        """Regroup blocks of whole lines, so that no sentence runs over a line break."""
-        return blocks
+    def unwrap(self, blocks: Iterable[str], wrapped: bool | None = None) -> Iterable[str]:
+        """Regroup one document's blocks of whole lines, so that no sentence runs over a "\\n"."""
+        return (_UTTERANCE_NAME.sub(END, block) if END in block else block for block in blocks)
 
-    def sentence_lines(self, block: str) -> str:
-        """An unwrapped block with each sentence on a line of its own."""
+    def find_sentences(self, block: str) -> str:
+        """An unwrapped block with BREAK wherever a sentence ends within a line."""
         return block
 
-    def split_lines(self, block: str) -> Iterator[list[str]]:
+    def sentence_lines(self, marked: str) -> str:
+        return marked
+
+    def split_lines(self, lines: str) -> Iterator[list[str]]:
         """The tokens of lines that are a sentence each, a bounded list at a time."""
         raise NotImplementedError
 
-    def split(self, block: str) -> Iterator[list[str]]:
-        return self.split_lines(self.sentence_lines(block))
-
     def tokens(self, text: str) -> list[str]:
         """The tokens of a short text, such as a context or a phrase."""
-        return [token for piece in self.split(unix_lines(text)) for token in piece]
+        return self.block_tokens(unix_lines(text))
+
+    def block_tokens(self, block: str) -> list[str]:
+        lines = self.sentence_lines(self.find_sentences(block))
+        return [token for piece in self.split_lines(lines) for token in piece]
 
     def word(self, text: str) -> list[str]:
         """The tokens of a text that should be one."""
@@ -109,31 +164,41 @@ class Tokenizer:
 
 class Whitespace(Tokenizer):
     name = "whitespace"
-    separators = b" \t\v\f\x1c\x1d\x1e\x1f"
 
-    def tokens(self, text: str) -> list[str]:
-        return self.normalize(unix_lines(text)).replace("\n", f" {BREAK} ").split()
+    @property
+    def separators(self) -> bytes:
+        return b" \t\v\f\x1c\x1d\x1e\x1f"
 
     def spaced(self, text: str) -> str:
-        text = self.normalize(text)
-        # Every space but the ASCII one counts as unprintable, and the test is quick.
-        return text if text.isprintable() else _OTHER_SPACE.sub(" ", text)
+        text = super().spaced(text)
+        if "s>" in text and self.rules.detaches_markers:
+            return _SENTENCE_MARKER.sub(r" \g<0> ", text)
+        return text
 
-    def split_lines(self, block: str) -> Iterator[list[str]]:
-        return map(self.tokens, pieces(block))
+    def block_tokens(self, block: str) -> list[str]:
+        return self.spaced(block).replace("\n", f" {BREAK} ").split()
+
+    def split_lines(self, lines: str) -> Iterator[list[str]]:
+        return map(self.block_tokens, pieces(lines))
 
 
 class Verbatim(Tokenizer):
     name = "verbatim"
-    separators = b" \t\v\f"
+
+    @property
+    def separators(self) -> bytes:
+        return self.rules.separators.encode()
 
     def normalize(self, text: str) -> str:
-        return text.lower() if self.lowercase else text
+        return self.lowered(text)
 
-    def split_lines(self, block: str) -> Iterator[list[str]]:
-        for piece in pieces(block):
-            text = self.normalize(piece).replace("\n", f" {BREAK} ")
-            for separator in self.separators.decode():
+    def spaced(self, text: str) -> str:
+        return self.lowered(text)
+
+    def split_lines(self, lines: str) -> Iterator[list[str]]:
+        for piece in pieces(lines):
+            text = self.lowered(piece).replace("\n", f" {BREAK} ")
+            for separator in self.rules.separators:
                 text = text.replace(separator, " ")
             yield list(filter(None, text.split(" ")))
 
@@ -151,11 +216,11 @@ class Chars(Tokenizer):
     def ready(self, token: str) -> str:
         return self._spaces.sub(self.SPACE, self.normalize(token))
 
-    def unwrap(self, blocks: Iterable[str]) -> Iterable[str]:
-        return (self._blank_lines.sub("", block) for block in blocks)
+    def unwrap(self, blocks: Iterable[str], wrapped: bool | None = None) -> Iterable[str]:
+        return (self._blank_lines.sub("", block) for block in super().unwrap(blocks))
 
-    def split_lines(self, block: str) -> Iterator[list[str]]:
-        parts = self._markers.split(self.ready(block).replace("\n", BREAK))
+    def split_lines(self, lines: str) -> Iterator[list[str]]:
+        parts = self._markers.split(self.ready(lines).replace("\n", BREAK))
         for text, boundary, unknown in zip(
             parts[::3], [*parts[1::3], None], [*parts[2::3], None], strict=True
         ):

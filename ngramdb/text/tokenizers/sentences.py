@@ -2,7 +2,7 @@
 
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from itertools import count, islice
 
 import numpy as np
@@ -47,9 +47,9 @@ class Lexicon:
             self._vet(list(islice(reversed(self._ids), len(self._ids) - size)))
         return np.frombuffer(packed, np.int32)
 
-    def encode_block(self, block: str) -> Ints:
-        """The unframed ids of an unwrapped block."""
-        lines = self.tokenizer.sentence_lines(block)
+    def encode_marked(self, marked: str) -> Ints:
+        """The unframed ids of a text whose sentences have been found."""
+        lines = self.tokenizer.sentence_lines(marked)
         if len(lines) < _WORTH_A_MEMO or not self.tokenizer.splits_at_spaces:
             return self._encode_lines(lines)
         return np.concatenate([self.encode_runs(Runs.of(piece)) for piece in pieces(lines)])
@@ -102,11 +102,6 @@ def frame(raw: Ints, lengths: Ints | None = None) -> Ints:
     is_word[ends - 1] = is_word[ends - lengths - 2] = False
     framed[is_word] = raw[raw >= UNK]
     return framed
-
-
-def framed_blocks(blocks: Iterable[str], lexicon: Lexicon) -> Iterator[Ints]:
-    """The sentences of each unwrapped block."""
-    return (frame(lexicon.encode_block(block)) for block in blocks if block)
 
 
 def sentence_ends(framed: Ints) -> Ints:

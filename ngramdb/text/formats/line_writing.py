@@ -8,7 +8,7 @@ import numpy as np
 from ngramdb.common.arrays import Bytes, Ints
 from ngramdb.common.errors import UsageError
 
-_SEPARATOR = re.compile("[ \t\n\r\v\f]")
+_SEPARATOR = re.compile("[ \t\n\r]")
 
 
 def require_unspaced(words: Sequence[str], target: str) -> None:

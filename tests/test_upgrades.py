@@ -22,6 +22,7 @@ from reference import Reference, views_of
 import ngramdb
 from ngramdb import Store, StoreError
 from ngramdb.database import migrate
+from ngramdb.text.tokenizers.rules import Rules
 
 FIXTURES = Path(__file__).parent / "fixtures"
 FIXTURE_TAIL = [["red", "fox"], ["red", "hen"], ["a", "blue", "jay"]]
@@ -189,3 +190,55 @@ def test_the_files_of_a_format_1_store_are_still_known(place, write):
         assert actions == ["added", "moved", "unchanged", "grown"]
         assert store.import_counts("t.counts")[0].action == "unchanged"
         assert (store.count("red"), store.count("jay"), store.check().problems) == (3, 3, [])
+
+
+@pytest.fixture
+def old_prose():
+    """The letter, and three adds whose sentences were found otherwise then."""
+    with Store(shutil.copy(FIXTURES / "format-1-prose.db", "old.db")) as store:
+        yield store
+
+
+def test_an_old_prose_store_splits_queries_as_it_split_its_text(old_prose):
+    assert old_prose.tokenize("U.S.") == ["U", ".", "S", "."]
+    assert old_prose.count_by_source("U.S.")[0].count == 1
+    old_prose.model().compile("old.lm")
+    assert ngramdb.load("old.lm").evaluate("U.S.").tokens == 5
+    assert old_prose.database.settings.tokenizer.rules == Rules()
+
+
+def test_an_old_prose_store_takes_back_what_was_added(old_prose):
+    old_prose.add("Yes.")
+    old_prose.subtract(["La Sra. Ruiz llegó tarde. Nadie la vio.", "Yes."])
+    with pytest.raises(ngramdb.UsageError, match="nothing was subtracted"):
+        old_prose.subtract("La Sra. Ruiz llegó tarde. Nadie la vio.")
+    old_prose.subtract(["Brook et al. [1999] saw it. Yes.", "Yes."])
+    assert [source.name for source in old_prose.sources()] == ["/letter.txt"]
+    assert (old_prose.count("Nadie"), old_prose.check().ok) == (0, True)
+
+
+@pytest.mark.parametrize("more", ["salt. It sank.\n", "\nA new page.\n"])
+def test_an_old_prose_store_takes_a_grown_file(old_prose, write, more):
+    text = (FIXTURES / "letter.txt").read_text() + more
+    before = old_prose.info().tokens
+    assert old_prose.ingest(write("letter.txt", text))[0].action == "grown"
+    assert old_prose.info().tokens == before + len(old_prose.tokenize(more))
+    assert (old_prose.count("dis -"), old_prose.count("cargo"), old_prose.check().ok) == (
+        1,
+        1,
+        True,
+    )
+
+
+def test_new_prose_joins_an_old_store_by_taking_its_rules(old_prose):
+    with Store("new.db", 2, tokenizer="prose") as new:
+        new.add("Back in the U.S. at last.")
+        with pytest.raises(ngramdb.UsageError, match="--tokenizer OLDER"):
+            old_prose.merge(new)
+        new.rebuild("alike.db", tokenizer="old.db").close()
+    old_prose.merge("alike.db")
+    assert sum(row.count for row in old_prose.count_by_source("U.S.")) == 2
+    with pytest.raises(StoreError, match="not there to read again"):
+        old_prose.rebuild("other.db", tokenizer="whitespace")
+    with old_prose.rebuild("lower.db", lowercase=True) as lowered:
+        assert (lowered.count("la"), lowered.check().ok) == (3, True)
