@@ -184,6 +184,41 @@ def test_captions_with_no_punctuation_are_a_sentence_a_line_and_roll_once(write)
     assert views_of(store) == views_of(prose(["so we went", "over the hill"]))
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "text"),
+    [
+        ("a.srt", "1\n00:00:01,000 --> 00:00:02,000\nCall\n911\n\n", "Call\n911"),
+        (
+            "a.vtt",
+            "WEBVTT\n\n00:01.000 --> 00:02.000\nI <3 you, a < b > c.",
+            "I <3 you, a < b > c.",
+        ),
+        (
+            "a.xml",
+            "<p>Ask <name><first>Jo</first> <last>Li</last></name> now.</p>",
+            "Ask Jo Li now.",
+        ),
+        ("a.xml", "<a><para><command>ls</command> lists.</para><b1>So</b1></a>", "ls lists.\nSo"),
+        ("a.xml", "<feed><p>Real text</p><svg><text>label</text></svg></feed>", "Real text"),
+        ("a.html", "<p>see <my-tag>this</my-tag> now", "see this now"),
+        ("irc.txt", "<p> hi all\n<bob> hello", "<p> hi all\n<bob> hello"),
+        ("a.log", "<html> tag was missing\nnext", "<html> tag was missing\nnext"),
+        ("a.md", "<p>Logo</p>\n\nList<String>", "<p>Logo</p>\n\nList<String>"),
+    ],
+)
+def test_what_only_looks_like_markup_is_kept_and_inline_tags_end_nothing(
+    write, name, content, text
+):
+    assert views_of(prose(write(name, content))) == views_of(prose(text))
+
+
+def test_half_a_json_line_at_the_end_of_a_log_waits(write):
+    text, store = "".join(f'{{"text": "red w{number}"}}\n' for number in range(3)), Store()
+    for end, records in [(19, 1), (45, 2), (50, 2), (len(text), 3)]:
+        store.ingest(write("a.jsonl", text[:end]))
+        assert store.count("red") == records
+
+
 LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(10))
 
 
@@ -276,7 +311,7 @@ def test_stray_quotes_in_a_tsv_file_swallow_no_rows(write, between):
         ("_START_ tea\t1950\t4\t3\t2\nthe _NOUN_\t1950\t4\t3\t2\n", {"<s> tea": 4}),
         ("<S> the\t50\ncat </S>\t4\n", {"<s> the": 50, "cat </s>": 4}),
         ("<UNK>\t5\ntea\t1.2000E+04\npot\t3e2\n", {"<unk>": 5, "tea": 12_000, "pot": 300}),
-        ("word\tfreq\trank\ntea\t3\t1\nTotal\t3\t2\n", {"tea": 3, "Total": 3}),
+        ("word\tfreq\trank\nTotal\t3\t1\ntea\t3\t2\n", {"tea": 3, "Total": 3}),
     ],
 )
 def test_other_tools_counts_are_imported(write, text, counts):
@@ -291,6 +326,7 @@ def test_other_tools_counts_are_imported(write, text, counts):
     [
         ("teapot\tNOUN\t40\n", "line 1: more than two columns"),
         ("teapot\t1950\t40\t7\nteapot\t3\n", "line 2: not an n-gram with years"),
+        ("tea\t1\npot\t2\nTotal\t4\n", "line 3: a table may not end with a total"),
         ("teapot\t1.25E+01\n", "not a whole number"),
     ],
 )

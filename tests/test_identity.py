@@ -232,3 +232,17 @@ def test_an_empty_folder_that_was_never_read_is_a_mistake(write):
     Path("in").mkdir()
     with pytest.raises(InputError, match="found no text files"):
         Store().ingest("in")
+
+
+@pytest.mark.parametrize("lines", [1, 40_000])
+def test_a_log_truncated_under_a_writer_that_does_not_append_counts_once(write, lines):
+    log, store = write("logs/app.log", ""), Store(order=1)
+    with open(log, "w", buffering=1) as program:
+        for day in range(3):
+            for part in "ab":
+                program.write(f"day{day}{part} line\n" * lines)
+                store.ingest("logs")
+            shutil.copy(log, f"logs/app.log-2020010{day + 1}")
+            os.truncate(log, 0)
+    store.ingest("logs")
+    assert (store.count("line"), store.count("day1a")) == (6 * lines, lines)

@@ -115,12 +115,19 @@ def test_erase_leaves_the_secret_in_neither_tokens_nor_text(write, settings, sec
             assert not rebuilt.search(f"*{secret.split()[-1]}*")
 
 
-def test_a_secret_divided_at_a_lines_end_is_erased():
+@pytest.mark.parametrize("secret", ["swordfish", "sword-fish"])
+@pytest.mark.parametrize("end", ["fish", "Fish"])
+def test_a_secret_divided_at_a_lines_end_is_erased(secret, end):
     with Store("s.db", tokenizer="prose") as store:
-        store.add("It was late in the day, and the word was sword-\nfish, or so they say.")
-        assert store.erase("swordfish") == [("swordfish", 1)]
+        store.add(f"It was late in the day, and the word was sword-\n{end}, or so they say.")
+        assert [row.occurrences for row in store.erase(secret)] == [1]
         assert store.check().ok
-    assert "sword" not in kept_text("s.db") and "fish" not in kept_text("s.db")
+    assert "sword" not in kept_text("s.db") and end not in kept_text("s.db")
+
+
+def test_a_secret_is_found_whichever_i_it_is_written_with():
+    (store := Store(tokenizer="prose")).add("Ask İbrahim and Yılmaz, or YILMAZ.")
+    assert sum(row.occurrences for row in store.erase("ibrahim", "Yılmaz")) == 3
 
 
 PIECES = [

@@ -155,6 +155,7 @@ def test_an_option_says_outright_whether_text_is_wrapped(write):
         ("A well-known man came to the hall, and a well-\nknown woman.", "a well-known woman"),
         ("We met in the hall at noon with an Anglo-\nSaxon scholar.", "an Anglo-Saxon scholar"),
         ("We met in the hall at noon in order to dis\xad\ncuss the matter.", "to discuss the"),
+        ("a \x1b[1;31mgarden\x1b[0m gate", "a garden gate"),
         ("a gar\xadden gate", "a garden gate"),
         ("a \u200bgarden\u200e gate\u200b", "a garden gate"),
         ("a \u202bgar\u2060den\u202c gate", "a garden gate"),

@@ -64,6 +64,7 @@ def add_token_rules() -> None:
     rules = {
         "pattern": rf"(?V1){word}|</?s>|<unk>|\x00|\.{{2,}}|-{{2,}}|(?=\S)\X",
         "mends_hyphens": False,
+        "drops_colours": False,
         "invisible": "\ufeff",
         "spaces": "",
         "detaches_markers": False,

@@ -93,7 +93,8 @@ class _Eraser:
     def __init__(self, writer: SourceWriter, texts: list[str]) -> None:
         self._writer, self._update = writer, writer.update
         self._tokenizer = writer.update.settings.tokenizer
-        self._vocabulary = Vocabulary(*writer.update.vocabulary())
+        mends_hyphens = self._tokenizer.rules.mends_hyphens and not self._tokenizer.one_a_line
+        self._vocabulary = Vocabulary(*writer.update.vocabulary(), mends_hyphens)
         self._secrets = [Secret(text, self._tokenizer, self._vocabulary) for text in texts]
         # The words that go wherever they stand.
         self._doomed: Bools = np.logical_or.reduce([own.token.apart for own in self._secrets])

@@ -30,6 +30,7 @@ def growth(old: Source, document: Document, staging: Staging) -> tuple[Ints, Ite
     """
     tokenizer = staging.tokenizer
     as_it_was = Document(File(document.file.path, old.size), document.options)
+    as_it_was.is_growing = document.is_growing = True
     before, now = (iter(unwrapped_blocks(own, tokenizer)) for own in (as_it_was, document))
     for was, has in zip_longest(before, now, fillvalue=""):
         if was != has:

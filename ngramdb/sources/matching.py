@@ -18,7 +18,9 @@ from ngramdb.text.tokenizers.sentences import FIRST_WORD, UNK
 
 
 def folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text.casefold()).replace("’", "'")
+    """Turkish pairs its four i's otherwise, so all of them are taken for one."""
+    text = unicodedata.normalize("NFC", text.casefold()).replace("’", "'")
+    return text if text.isascii() else text.replace("i\u0307", "i").replace("ı", "i")
 
 
 @cache
@@ -62,7 +64,9 @@ class Matches(NamedTuple):
 class Vocabulary:
     """A store's words, folded once for all the secrets."""
 
-    def __init__(self, ids: Ints, words: list[str]) -> None:
+    def __init__(self, ids: Ints, words: list[str], loose_hyphens: bool = False) -> None:
+        """With `loose_hyphens`, a word may have gained or lost one at the end of a line."""
+        self._loose_hyphens = loose_hyphens
         self.size = int(ids[-1]) + 1
         self.spelling = dict(zip(ids.tolist(), words, strict=True))
         self.folded = list(
@@ -74,7 +78,10 @@ class Vocabulary:
     def slot(self, piece: str, first: bool, last: bool, may_start_sentence: bool = True) -> Slot:
         """Only a run's first token may have more before its piece, and its last more after."""
         slot = Slot(*np.zeros((3, self.size), bool), may_start_sentence)  # type: ignore[call-arg]
+        solid = piece.replace("-", "") if self._loose_hyphens else ""
         for number, word in self.folded:
+            if solid and word.replace("-", "") == solid:
+                slot.holds[number] = slot.apart[number] = True
             at = word.find(piece)
             while at >= 0:
                 before, after = word[:at], word[at + len(piece) :]

@@ -9,6 +9,7 @@ import numpy as np
 
 from ngramdb.common.arrays import Ints
 from ngramdb.common.errors import StoreError
+from ngramdb.common.feedback import log
 from ngramdb.counts.snapshot import Snapshot
 from ngramdb.sources.catalogue import FILE, Source
 from ngramdb.sources.chunks import Chunk, chunks_of, text_of, unpacked_text
@@ -44,6 +45,11 @@ class Retokenising(Transfer):
         if without_text := [source for source in listed if not source.has_text]:
             self._require_only_lowercasing(
                 without_text[0], "was imported or stored with --counts-only"
+            )
+        if isinstance(self._new, Prose) and not self._old.loses_text:
+            log.warning(
+                "%s kept no blank lines, so in hard-wrapped text some paragraphs may run together",
+                snapshot.name,
             )
         self._staging = Staging(writer.update.settings)
         self._parts = {

@@ -34,6 +34,7 @@ _WHOLE = re.compile(r"\+?(\d{1,20})(?:[.,](?:0|00|0000+))?", re.ASCII)
 _SCIENTIFIC = re.compile(r"\d(?:\.\d{1,20})?[eE]\+?\d{1,2}", re.ASCII)
 _SPACES = re.compile("[ \t]+")
 _SPACES_AT_ENDS = re.compile("^[ \t]+|[ \t]+$", re.MULTILINE)
+_TOTALS = (["Total"], ["TOTAL"], ["Grand", "Total"], ["Sum"])
 _MARKER_OF = {marker.upper(): marker for marker in MARKERS}  # As Google's Web 1T writes them.
 
 
@@ -210,9 +211,15 @@ def _has_marker_inside(keys: Ints) -> Bools:
 
 def read_counts(file: OpenFile, lexicon: Lexicon, highest: int) -> Iterator[tuple[Ints, Ints]]:
     """Yield n-grams of one order with their counts, in no particular order."""
+    last = None
     for page in read_ahead(_pages(file)):
         if len(page.lines):
-            yield from _tables(page, file.label, lexicon, highest)
+            yield from _tables(last := page, file.label, lexicon, highest)
+    if last and last.words.as_lines(np.arange(-last.sizes[-1], 0)).split() in _TOTALS:
+        raise InputError(
+            f"{file.label}, line {last.lines[-1]}: a table may not end with a total; delete the "
+            "row, or move it up if it is a word"
+        )
 
 
 def read_word_list(path: PathLike) -> list[str]:

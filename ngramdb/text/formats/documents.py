@@ -51,6 +51,7 @@ FORMATS = {
     "vtt": Format(subtitles.vtt_texts, (".vtt",), subtitles.OPENS_LIKE_VTT),
 }
 FORMAT_BY_SUFFIX = {end: name for name, own in FORMATS.items() for end in own.suffixes}
+_MAY_QUOTE_TAGS = (".md", ".log")
 _SAMPLE = 1 << 16
 _SAMPLED_FILES = 8
 
@@ -101,6 +102,8 @@ class Document(OpenFile):
                 if own.opening and own.opening.match(self.opening)
             )
             name = next(fitting, name)
+            if name in ("html", "xml") and suffix in _MAY_QUOTE_TAGS:
+                return "text"
         if name == "jsonl" and json_records.SPANS_LINES.match(self.opening):
             return "json"
         if name is None and self.field:

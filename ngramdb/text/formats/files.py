@@ -6,6 +6,8 @@ import sys
 from bisect import bisect
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from ngramdb.common.errors import InputError, NotTextError
@@ -52,6 +54,14 @@ def content_suffix(path: str | os.PathLike[str]) -> str:
     return os.path.splitext(stem)[1] if suffix in COMPRESSED else suffix
 
 
+def _past_hole(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """A log that was truncated under a program that does not append goes on after NULs."""
+    first = next(blocks, b"")
+    if first.startswith(bytes(4)):
+        first = next(filter(None, (own.lstrip(b"\0") for own in chain([first], blocks))), b"")
+    return chain([first], blocks)
+
+
 class File:
     """A path, or standard input. `limit` reads it as it was when it had that many bytes."""
 
@@ -82,7 +92,9 @@ class File:
                 raw = sys.stdin.buffer if piped else stack.enter_context(open(self.path, "rb"))
                 stream = stack.enter_context(xopen(raw, "rb", threads=0))
                 seekable, remaining, reported = raw.seekable(), self._limit, 0
-                while block := stream.read(min(size, remaining)):
+                for block in _past_hole(iter(partial(stream.read, size), b"")):
+                    if not (block := block[:remaining]):
+                        break
                     remaining -= len(block)
                     done = raw.tell() if seekable else reported + len(block)
                     self._advance(done - reported)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from ngramdb.common.errors import InputError
-from ngramdb.text.formats.decoding import MAX_LINE_LENGTH
+from ngramdb.text.formats.decoding import MAX_LINE_LENGTH, lines_of
 from ngramdb.text.formats.open_file import OpenFile
 from ngramdb.text.tokenizers.base import check_text
 
@@ -48,8 +48,19 @@ def json_record(line: str, field: str) -> tuple[dict[str, object], str]:
     return record, text_in(record, field)
 
 
+def _finished(file: OpenFile) -> Iterator[str]:
+    """Half an object at the end of a growing file waits for the next run."""
+    for block in file.line_blocks():
+        if file.is_growing and not block.endswith("\n"):
+            try:
+                _DECODER.decode(block.lstrip("\ufeff"))
+            except ValueError:
+                return
+        yield block
+
+
 def json_lines_texts(file: OpenFile) -> Iterator[str]:
-    for number, line in enumerate(file.lines(), 1):
+    for number, line in enumerate(lines_of(_finished(file)), 1):
         try:
             if line.strip():
                 yield json_record(line, file.field or "text")[1]

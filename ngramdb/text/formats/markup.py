@@ -15,7 +15,8 @@ from ngramdb.text.formats.open_file import OpenFile
 
 OPENS_LIKE_HTML = re.compile(
     r"(?:\s|<\?xml[^>]*>|<!--(?s:.){0,2000}?-->)*"
-    r"<(?:!doctype html|html|head|body|div|p|h[1-6]|article|section|table|ul|meta|script)[\s>]",
+    r"<(?:!doctype html|html[^>]*>\s*<"
+    r"|(html|head|body|div|p|h[1-6]|article|section|table|ul)[\s>](?s:.*?)</\1>)",
     re.IGNORECASE,
 )
 # Any other tag but those that mark sentences, if it has attributes or another tag after it.
@@ -31,18 +32,21 @@ def _names(text: str) -> set[str]:
     return set(text.split())
 
 
-_INLINE_IN_HTML = _names("""
-    a abbr acronym b bdi bdo big cite code data del dfn em font i img ins kbd label mark nobr q
-    rb ruby s samp small span strike strong sub sup time tt u var wbr o:p
+_BLOCKS_IN_HTML = _names("""
+    address article aside blockquote body button caption center dd details dialog div dl dt
+    fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 header hgroup hr legend li main
+    menu nav ol p pre section summary table td textarea th tr ul doc
 """)
 _HIDDEN_IN_HTML = _names("script style template noscript title svg math rt rp select")
-# Those of TEI and JATS, beside HTML's. Any other is inline if there is text beside it.
-_INLINE_IN_XML = _INLINE_IN_HTML - _names("s data label time") | _names("""
-    add app bold c cb choice corr emph expan foreign g gap hi italic lb lem milestone mw name
-    num orgName pb pc persName placeName ref reg rs said seg supplied term unclear w xref
+# Those of TEI, JATS and XHTML. Any other is inline if there is text beside it.
+_INLINE_IN_XML = _names("""
+    a abbr add app b bold c cb choice corr del em emph expan foreign g gap hi i italic lb lem
+    milestone mw name num orgName pb pc persName placeName q ref reg rs said seg span strong sub
+    sup supplied term u unclear w xref
 """)
+_BLOCKS_IN_XML = _names("p note l item head")
 # A header, running titles, what was struck out, and the readings that an editor has replaced.
-_HIDDEN_IN_XML = _names("teiHeader fw del rdg figDesc script style")
+_HIDDEN_IN_XML = _names("teiHeader fw del rdg figDesc script style svg")
 _HIDDEN_IN_CHOICE = _names("sic orig abbr")
 _WORD_CHARACTERS = {"tab": " ", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 
@@ -74,14 +78,14 @@ class _Page(HTMLParser):
             self._hidden.append(tag)
         elif tag == "br":
             self.paragraphs.parts.append("\n")
-        elif not (self._hidden or tag in _INLINE_IN_HTML):
+        elif not self._hidden and tag in _BLOCKS_IN_HTML:
             self.paragraphs.end()
             self._preformatted |= tag == "pre"
 
     def handle_endtag(self, tag: str) -> None:
         if tag in self._hidden[:1]:
             self._hidden.pop()
-        elif not (self._hidden or tag in _INLINE_IN_HTML or tag == "br"):
+        elif not self._hidden and tag in _BLOCKS_IN_HTML:
             self.paragraphs.end()
             self._preformatted &= tag != "pre"
 
@@ -118,14 +122,20 @@ class _Xml:
         self._inside = int(not field)
         self._hidden_from = 0  # The depth of the element that hides the text, if one does.
         self._joining = False
+        self._may_have_ended = False  # The paragraph goes on if text comes before the next tag.
 
     def _is_inline(self, name: str) -> bool:
-        return name != self._field and (
-            name in _INLINE_IN_XML
-            or (self._has_text[-1] and name not in ("p", "note", "l", "item"))
-        )
+        if name == self._field or name in _BLOCKS_IN_XML:
+            return False
+        return name in _INLINE_IN_XML or self._has_text[-1] or self._open[-1] in _INLINE_IN_XML
+
+    def _settle(self) -> None:
+        if self._may_have_ended:
+            self._may_have_ended = False
+            self.paragraphs.end()
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
+        self._settle()
         name = tag.rpartition(" ")[2]
         hidden = name in _HIDDEN_IN_XML or (
             self._open[-1] == "choice" and name in _HIDDEN_IN_CHOICE
@@ -145,19 +155,23 @@ class _Xml:
         self._has_text.append(False)
 
     def end(self, tag: str) -> None:
+        self._settle()
         name = self._open.pop()
         self._has_text.pop()
         self._inside -= name == self._field
         if self._hidden_from == len(self._open):
             self._hidden_from = 0
         elif not (self._hidden_from or self._is_inline(name)):
-            self.paragraphs.end()
+            self._may_have_ended = True
+            if name == self._field or name in _BLOCKS_IN_XML:
+                self._settle()
 
     def text(self, data: str) -> None:
         data = data.lstrip() if self._joining else data
         if data and self._inside and not self._hidden_from:
             self.paragraphs.parts.append(_SPACES.sub(" ", data))
             self._has_text[-1] |= not data.isspace()
+            self._may_have_ended &= data.isspace()
             self._joining = False
 
 
@@ -219,7 +233,7 @@ def _parsed(
 
 
 def xml_texts(file: OpenFile) -> Iterator[str]:
-    has_text_elements = re.search(r"<(?:\w+:)?text[\s>]", file.opening)
+    has_text_elements = re.search(r"<(?:\w+:)?text[\s>]", file.opening.partition("<svg")[0])
     reader = _Xml(file.field or ("text" if has_text_elements else None))
     parts = file.texts()
     for paragraph in _parsed(chain([next(parts, "").lstrip()], parts), reader, file.label):

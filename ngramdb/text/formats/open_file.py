@@ -59,6 +59,7 @@ class OpenFile:
 
     def __init__(self, file: File, encoding: str | None, field: str | None = None) -> None:
         self.file, self.label, self.field = file, file.label, field
+        self.is_growing = False  # If so, its last record may be only half written.
         self._encoding = encoding
         self._bytes = Peekable(file.hashed_blocks())
 

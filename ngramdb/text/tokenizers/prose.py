@@ -11,6 +11,7 @@ from ngramdb.text.tokenizers.boundaries import sentence_starts
 from ngramdb.text.tokenizers.wrapping import SOFT, unwrapped, without_soft_breaks
 
 _INNER_APOSTROPHE = re.compile(r"’(?<=\w’)(?=\w)")
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[mK]")
 _CLOSING = frozenset(",.;:!?)]}%…”’»।॥،؛؟")
 _OPENING = frozenset("([{“‘„‚«¿¡$£€")
 # The marks that may close each mark that opens. Some do either, depending on the language.
@@ -50,6 +51,8 @@ class Prose(Tokenizer):
         return self.ready(typed + "x")[:-1]  # More is to come, so a last ’ is inside the word.
 
     def unwrap(self, blocks: Iterable[str], wrapped: bool | None = None) -> Iterator[str]:
+        if self.rules.drops_colours:
+            blocks = (_COLOUR_CODE.sub("", own) if "\x1b" in own else own for own in blocks)
         return unwrapped(super().unwrap(blocks), wrapped, self.rules.mends_hyphens)
 
     def find_sentences(self, block: str) -> str:

@@ -32,6 +32,7 @@ class Rules:
     # For `prose`: a token, in the syntax of the `regex` module.
     pattern: str = rf"(?V1){_LETTER}+(?:(?:['\-_]|{_DIGIT_JOINT}){_LETTER}+)*|{_OTHER_TOKENS}"
     mends_hyphens: bool = False  # For `prose`: whether a word may go on after a line's hyphen.
+    drops_colours: bool = False  # For `prose`: whether a terminal's colour codes are left out.
     # For `prose` and `whitespace`: characters that are dropped, and others that act as spaces.
     invisible: str = "\ufeff"
     spaces: str = ""
@@ -57,6 +58,7 @@ class Rules:
 LATEST = Rules(
     pattern=f"(?V1){_URL}|{_EMAIL}|{_INITIALS}|{_TAG}|{_WORD}|{_OTHER_TOKENS}",
     mends_hyphens=True,
+    drops_colours=True,
     # Byte order marks, soft hyphens, word joiners and the marks of writing direction.
     invisible="\ufeff\xad\u2060\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069",
     spaces="\u200b",
