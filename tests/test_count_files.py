@@ -113,3 +113,10 @@ def test_a_bad_count_file_is_refused_with_its_place(write, text, message):
     with pytest.raises(InputError, match=message):
         Store("s.db", 2).import_counts(write("c.txt", text))
     assert not Path("s.db").exists()
+
+
+def test_a_context_with_more_followers_than_its_count_keeps_its_sums_in_a_large_add(write):
+    rows = [f"of w{number}\t5\n" for number in range(20)]
+    (store := Store(order=2)).import_counts(write("c.txt", "".join(["of\t1\n", *rows])))
+    store.add(["of the", *(f"v{number} ." for number in range(300))])
+    assert store.check().problems == []

@@ -104,6 +104,11 @@ def test_jobs_and_ingests_know_each_others_files(spark, write):
         store.ingest("logs")
     assert job("logs/app.log", replace=True) == "replaced"
     assert [store.count(word) for word in ("fox", "hen", "tit")] == [1, 1, 1]
+    write("pair/a.txt", "owl")
+    write("pair/b.txt", "emu")
+    job("pair")
+    with pytest.raises(NgramDBError, match="whose counts would go too"):
+        job(write("pair/a.txt", "auk"), replace=True)
     assert store.check().problems == merged.check().problems == []
 
 

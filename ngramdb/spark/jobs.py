@@ -4,6 +4,7 @@ The job holds the counts, and each of its files gets a row beside it. So `identi
 those files in any later job or ingest.
 """
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -14,7 +15,7 @@ from ngramdb.counts.snapshot import read_snapshot
 from ngramdb.database.database import Database, NewStore
 from ngramdb.database.settings import Settings
 from ngramdb.sources.arrivals import FileArrival, TableArrival, sighting_of
-from ngramdb.sources.catalogue import FILE, Source, sources_and_parts
+from ngramdb.sources.catalogue import FILE, Source, path_named, sources_and_parts
 from ngramdb.sources.imports import admit_table, store_tables
 from ngramdb.sources.names import Names
 from ngramdb.sources.planning import Overtaken, Schedule
@@ -42,10 +43,7 @@ class Job:
         """Those that the store has not counted. With --replace, also the replaced job's."""
         stored = self._stored()
         if self._on_change.replace:
-            paths = {FileArrival(entry).path for entry in found}
-            jobs = {source.part_of for source in stored if source.part_of}
-            self._replaced = {own.id for own in stored if own.id in jobs and own.name == self._name}
-            self._replaced |= {own.part_of for own in stored if own.part_of and own.path in paths}
+            self._replaced = self._jobs_to_replace(found, stored)
             stored = [own for own in stored if self._replaced.isdisjoint((own.id, own.part_of))]
         keeping = replace(self._on_change, replace=False)
         self._schedule = Schedule(found, folders, stored, ReadOptions(), keeping)
@@ -58,6 +56,24 @@ class Job:
                     "twice; ingest it without Spark, or --exclude it"
                 )
         return [step.arrival.found for step in self._schedule.steps if step.needs_reading]
+
+    def _jobs_to_replace(self, found: list[InputPath], stored: list[Source]) -> set[int]:
+        """Those with a file of this run, or with its name and no file that lives on elsewhere."""
+        paths, replaced = {FileArrival(entry).path for entry in found}, set()
+        jobs = {source.part_of for source in stored}
+        for job in (source for source in stored if source.id in jobs):
+            files = [own.path for own in stored if own.part_of == job.id and own.path]
+            elsewhere = [
+                own for own in files if own not in paths and os.path.exists(path_named(own))
+            ]
+            if not paths.isdisjoint(files) and elsewhere:
+                raise UsageError(
+                    f"Spark counted these files together with {elsewhere[0]}, whose counts would "
+                    f"go too; give all the files of {job.name}, or remove it first"
+                )
+            if not paths.isdisjoint(files) or (job.name == self._name and not elsewhere):
+                replaced.add(job.id)
+        return replaced
 
     def describe_files(self, files: Iterable[File]) -> None:
         """Take the fingerprints that the executors have read."""
