@@ -22,6 +22,7 @@ PARTS = [
     "starting",
     "collocating",
     "single",
+    "in_sql",
     "generating",
 ]
 GROWING = ["shard_by_shard", "long_run", "other_ways_in"]  # These need --large.

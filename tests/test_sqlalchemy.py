@@ -47,9 +47,7 @@ def test_a_store_runs_on_the_callers_engine_and_leaves_it_usable(engine):
         with pickle.loads(pickle.dumps(store)) as copy:
             assert copy.count("red") == 1
         unigrams = store.views["ngrams_1"]
-    assert any(
-        statement.startswith("INSERT") and "_sources" in statement for statement in statements
-    )
+    assert any("FROM _sources" in statement for statement in statements)
     with engine.connect() as own:
         assert own.scalar(sa.select(unigrams.c.count).where(unigrams.c.word1 == "red")) == 1
         assert own.get_isolation_level() != "AUTOCOMMIT"

@@ -1,9 +1,14 @@
-"""`Store`: opening one, changing it, and getting its models."""
+"""`Store`: opening one, changing it, and getting its models.
+
+What only one method needs is imported there, as every command pays for what is imported here.
+"""
 
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any, Self
+
+import sqlalchemy as sa
 
 from ngramdb.api.inspection import Inspection, opened
 from ngramdb.api.models import Model, tokenizer_called
@@ -14,11 +19,8 @@ from ngramdb.database.location import Location
 from ngramdb.database.settings import RequestedSettings
 from ngramdb.model import tuning
 from ngramdb.model.spec import ModelSpec
-from ngramdb.sources import adding, copying, erasure, merging, queries, removal, subtraction
-from ngramdb.sources.imports import import_files
-from ngramdb.sources.ingest import Ingest
+from ngramdb.sources import adding, erasure
 from ngramdb.sources.report import OnChange, Report
-from ngramdb.sources.word_lists import closed_vocabulary
 from ngramdb.text.arguments import Text
 from ngramdb.text.formats.documents import ReadOptions
 from ngramdb.text.formats.folders import find_files, folders_among
@@ -82,6 +84,8 @@ class Store(Inspection):
 
         If some files cannot be taken, the others are, and then `IngestError` is raised.
         """
+        from ngramdb.sources.ingest import Ingest
+
         patterns = ([given] if isinstance(given, str) else given for given in (include, exclude))
         found = find_files(paths, *patterns)
         options, on_change = (
@@ -93,7 +97,7 @@ class Store(Inspection):
     def ingest_query(
         self,
         database: Location,
-        query: queries.Query,
+        query: str | sa.SelectBase,
         *,
         key: str | None = None,
         field: str | None = None,
@@ -106,8 +110,10 @@ class Store(Inspection):
         `key` is a column that only grows. The store remembers the last one, and running the same
         query again reads only the new rows. `field` is the text's column, if there are several.
         """
+        from ngramdb.sources.queries import ingest_query
+
         on_change = OnChange(replace, keep_both)
-        return queries.ingest_query(self.database, database, query, field, key, name, on_change)
+        return ingest_query(self.database, database, query, field, key, name, on_change)
 
     def add(self, text: Text, source: str = adding.DEFAULT_SOURCE) -> None:
         """Count a text, however often it has been counted before."""
@@ -115,11 +121,15 @@ class Store(Inspection):
 
     def subtract(self, text: Text, source: str | None = None) -> None:
         """Take back sentences that were given to `add`: all of them, or none and an error."""
-        subtraction.subtract(self.database, text, source)
+        from ngramdb.sources.subtraction import subtract
+
+        subtract(self.database, text, source)
 
     def remove(self, *sources: PathLike) -> Report:
         """Take out sources by name, path or folder, or a tuned model. The files need not exist."""
-        return removal.remove(self.database, sources)
+        from ngramdb.sources.removal import remove
+
+        return remove(self.database, sources)
 
     def erase(self, *texts: str) -> erasure.Erasure:
         """Turn the tokens of each word or phrase into `<unk>`, and scrub the file.
@@ -137,6 +147,8 @@ class Store(Inspection):
         keep_both: bool = False,
     ) -> Report:
         """Add count files, SRILM's or CSV, as one source named after the first path."""
+        from ngramdb.sources.imports import import_files
+
         if not (found := find_files(paths)):
             raise InputError("found no count files; check the paths")
         default = "standard input" if found[0].is_stream else os.path.realpath(paths[0])
@@ -149,9 +161,11 @@ class Store(Inspection):
         self, *stores: "Store | PathLike", replace: bool = False, keep_both: bool = False
     ) -> Report:
         """Add other stores' sources to this one. A file that both hold counts once."""
+        from ngramdb.sources.merging import merge
+
         with ExitStack() as stack:
             others = [opened(store, stack) for store in stores]
-            return merging.merge(self.database, others, OnChange(replace, keep_both))
+            return merge(self.database, others, OnChange(replace, keep_both))
 
     def rebuild(
         self,
@@ -170,18 +184,23 @@ class Store(Inspection):
 
         A word list, a size or a minimum count closes its vocabulary: any other word is `<unk>`.
         """
+        from ngramdb.sources.copying import rebuild
+        from ngramdb.sources.word_lists import closed_vocabulary
+
         old = self.database.settings.tokenizer
         lowercase = old.lowercase if lowercase is None else lowercase
         new = configured(
             tokenizer_called(tokenizer) or old, lowercase, language_code(language) or old.language
         )
         allowed = closed_vocabulary(self.database, new, vocabulary, vocabulary_size, min_count)
-        copying.rebuild(self.database, out, order, counts_only, allowed, new, tokenizer is not None)
+        rebuild(self.database, out, order, counts_only, allowed, new, tokenizer is not None)
         return Store(out)
 
     def backup(self, out: PathLike, *, counts_only: bool = False) -> None:
         """Copy one committed state to a new store, while others go on reading and writing."""
-        copying.backup(self.database, out, counts_only)
+        from ngramdb.sources.copying import backup
+
+        backup(self.database, out, counts_only)
 
     def tune(
         self,

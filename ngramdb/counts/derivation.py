@@ -17,7 +17,7 @@ import sqlalchemy as sa
 from ngramdb.common.arrays import Bools, Ints, run_lengths, run_starts
 from ngramdb.common.errors import StoreError
 from ngramdb.counts.snapshot import Snapshot
-from ngramdb.counts.statistics import ADJUSTED, RAW, ContextSums, Statistics, as_columns
+from ngramdb.counts.statistics import ADJUSTED, RAW, Statistics, as_columns, sums_of_followers
 from ngramdb.database import schema
 from ngramdb.database.schema import MANY_FOLLOWERS
 from ngramdb.text.tokenizers.sentences import BOS
@@ -75,7 +75,8 @@ class Derivation:
         # The sums come first, as some are read from the rows that are about to change.
         if n > 1 and (busy := most_followers + sizes >= MANY_FOLLOWERS).any():
             followers = np.repeat(busy, sizes).nonzero()[0]
-            self._save_sums(contexts[busy], sizes[busy], old[:, followers], new[:, followers])
+            old_counts, new_counts = old.take(followers, 1), new.take(followers, 1)
+            self._save_sums(contexts[busy], sizes[busy], old_counts, new_counts)
         existed, exists = old[0] > 0, new[0] > 0
         self._save(ChangedRows(schema.grams(n, self._order), keys, new.T, existed, exists))
         came_or_went: Bools = existed != exists
@@ -100,17 +101,15 @@ class Derivation:
     def _save_sums(self, contexts: Ints, sizes: Ints, old: Ints, new: Ints) -> None:
         """`sizes` says how many of the columns of `old` and `new` belong to each context."""
         width, starts = contexts.shape[1], sizes.cumsum() - sizes
-        sums = [ContextSums.of(own, starts) for own in new]
+        sums = sums_of_followers(new, starts)
         existed = np.zeros(len(contexts), bool)
         if self._before:
             stored = self._before.context_sums(
                 contexts, schema.count_columns(width + 1, self._order)
             )
             existed = stored[0].followers >= MANY_FOLLOWERS
-            sums = [
-                whole.plus(gained).plus(ContextSums.of(lost, starts), -1)
-                for whole, gained, lost in zip(stored, sums, old, strict=True)
-            ]
-        exists = sums[0].followers >= MANY_FOLLOWERS
+            sums += as_columns(stored) - sums_of_followers(old, starts)
+        followers = sums[:, 0]
+        exists = followers >= MANY_FOLLOWERS
         table = schema.contexts(width, self._order)
-        self._save(ChangedRows(table, contexts, as_columns(sums), existed, exists))
+        self._save(ChangedRows(table, contexts, sums, existed, exists))

@@ -102,7 +102,7 @@ class Snapshot:
         return np.array([row[0] for row in rows]), [row[1] for row in rows]
 
     def last_word_id(self) -> int:
-        return int(self.connection.execute(_LAST_WORD).scalar_one())
+        return int(self.connection.direct.rows(_LAST_WORD)[0][0])
 
     def allowed_words(self) -> list[str]:
         return sorted(word for (word,) in self.connection.execute(_ALLOWED))

@@ -53,8 +53,11 @@ class ContextSums(NamedTuple):
         terms = np.array([counts > 0, counts, counts == 1, counts == 2], np.int64)
         return cls(*np.add.reduceat(terms, starts, axis=1))
 
-    def plus(self, other: "ContextSums", sign: int = 1) -> "ContextSums":
-        return ContextSums(*(own + sign * more for own, more in zip(self, other, strict=True)))
+
+def sums_of_followers(counts: Ints, starts: Ints) -> Ints:
+    """As `schema.sum_columns`, from a row of followers' counts for each kind of count."""
+    terms = [counts[0] > 0, *(term for own in counts for term in (own, own == 1, own == 2))]
+    return np.add.reduceat(np.array(terms, np.int64), starts, axis=1).T
 
 
 def as_columns(sums: list[ContextSums]) -> Ints:

@@ -79,7 +79,7 @@ class CountUpdate(Snapshot):
             "cut_off": int(self.cut_off),
             "unscrubbed": int(self.unscrubbed),
         }
-        self.connection.execute(_SAVE_STATE, state)
+        self.connection.direct.rows(_SAVE_STATE, **state)
         self.transaction.is_large = self._writes.rows > _LARGE
 
     def intern(self, words: Sequence[str], frequencies: Ints) -> Ints:
@@ -166,7 +166,7 @@ class CountUpdate(Snapshot):
         table, keys, values, existed, exists = changed
         if table is schema.grams(1, self.order) and not exists.all():
             self.drop_if_unused(keys[~exists, 0])
-        rows = np.hstack([keys, values])
+        rows = np.concatenate([keys, values], axis=1)
         if not exists.all():
             gone = keys[existed & ~exists]
             self.write_behind(len(gone), lambda connection: connection.direct.delete(table, gone))

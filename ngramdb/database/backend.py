@@ -5,7 +5,7 @@ import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
 import sqlalchemy as sa
@@ -32,6 +32,8 @@ class Backend(ABC):
     schema: str | None = None
     in_memory = False
     scratch_folder: str | None = None  # For what is as large as the store; else the system's.
+    # A trip through the pool takes 20 µs, a third of one probability, so one connection stays out.
+    keeps_a_spare = False
     any_thread = True  # Whether a connection may be handed to another thread.
 
     def __init__(self, engine: sa.Engine, callers_engine: bool) -> None:
@@ -40,6 +42,7 @@ class Backend(ABC):
             engine.execution_options(isolation_level="AUTOCOMMIT") if callers_engine else engine
         )
         self.lent: dict[Connection, int] = {}  # With the thread that has each.
+        self._spare: list[Connection] = []
         self._closed = False
         _backends.add(self)
 
@@ -61,7 +64,10 @@ class Backend(ABC):
 
     def _check_out(self) -> Connection:
         while True:
-            connection = self.connect()
+            try:
+                connection = self._spare.pop()
+            except IndexError:
+                connection = self.connect()
             try:
                 ready = connection.make_ready()
             except BaseException:
@@ -79,12 +85,21 @@ class Backend(ABC):
 
     def _check_in(self, connection: Connection) -> None:
         del self.lent[connection]
-        connection.close()
+        if self.keeps_a_spare and not (self._spare or connection.sqlalchemy.invalidated):
+            self._spare.append(connection)
+        else:
+            connection.close()
         if self._closed:
             self.close()
 
+    def _return_spare(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._spare.pop().close()
+
     def close(self) -> None:
         self._closed = True
+        self._return_spare()
         self.release()
         if not self.callers_engine:
             self.engine.pool.dispose()
@@ -94,6 +109,7 @@ class Backend(ABC):
 
     def before_fork(self) -> None:
         """A child must share no connection with its parent."""
+        self._return_spare()
         self.release()
         self.engine.pool.dispose()
 

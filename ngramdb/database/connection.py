@@ -32,6 +32,12 @@ class Connection(ABC):
     def execute(self, statement: sa.Executable, parameters: Any = None) -> Result:
         return self.sqlalchemy.execute(statement, parameters)
 
+    def insert(self, statement: sa.Insert, rows: list[dict[str, Any]]) -> None:
+        if len(rows) == 1:  # As in an `add`.
+            self.direct.rows(statement, **rows[0])
+        elif rows:
+            self.execute(statement, rows)
+
     @contextmanager
     def transaction(self, write: bool) -> Iterator[None]:
         """Writers come here within their `turn`."""

@@ -3,7 +3,8 @@
 SQLAlchemy's execution takes about 17 µs a statement and then handles each parameter in Python.
 That is too much on two paths:
 
-- `rows`: one probability is six point lookups, which take SQLite 2 µs each.
+- `rows`: one probability is six point lookups, which take SQLite 2 µs each. One `add` has six
+  small statements, which after a commit has emptied the caches would take a sixth of its time.
 - `feed` and `append`: a batch has up to millions of values, which go as one array.
 
 SQLAlchemy still builds these statements, and compiles each of them once.

@@ -95,8 +95,8 @@ def all_sources(snapshot: Snapshot) -> list[Source]:
 
 
 def source_named(snapshot: Snapshot, name: str) -> Source | None:
-    row = snapshot.connection.execute(_NAMED, {"name": name}).first()
-    return Source(*row) if row else None
+    rows = snapshot.connection.direct.rows(_NAMED, name=name)
+    return Source(*rows[0]) if rows else None
 
 
 def source_numbered(snapshot: Snapshot, number: int) -> Source:

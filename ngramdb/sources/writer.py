@@ -34,6 +34,12 @@ _NEXT_IDS = sa.select(
 )
 _PARTS = sa.select(schema.sources.c.id).where(schema.sources.c.part_of == sa.bindparam("job"))
 _INSERT_SOURCE = sa.insert(schema.sources)
+_GROWING = ("sentences", "tokens", "reading")
+_SAVE_SIZE = (
+    sa.update(schema.sources)
+    .where(schema.sources.c.id == sa.bindparam("number"))
+    .values({name: sa.bindparam(name) for name in _GROWING})
+)
 _INSERT_CHUNK = sa.insert(schema.chunks)
 
 
@@ -62,8 +68,9 @@ def cut_off_tables(snapshot: Snapshot) -> list[NgramCounts]:
 class SourceWriter:
     def __init__(self, update: CountUpdate) -> None:
         self.update = update
-        self._next_source, self._next_chunk = update.connection.execute(_NEXT_IDS).one()
+        self._next_source, self._next_chunk = update.connection.direct.rows(_NEXT_IDS)[0]
         self._changed: dict[int, Source | None] = {}
+        self._appended_to: set[int] = set()
         self._chunks: list[_NewChunk] = []
         self._buffered = 0
         self._cut_off_before: list[NgramCounts] | None = None
@@ -81,9 +88,11 @@ class SourceWriter:
 
     def added_source(self, name: str, **details: Any) -> Source:
         """The source that text given under this name is appended to."""
-        source = source_named(self.update, name) or self.new_source(name, ADDED, **details)
+        if not (source := source_named(self.update, name)):
+            return self.new_source(name, ADDED, **details)
         if source.kind != ADDED:
             raise UsageError(f"the source {name!r} is a file; give the added text another name")
+        self._appended_to.add(source.id)
         return source
 
     def save(self, source: Source) -> None:
@@ -170,7 +179,12 @@ class SourceWriter:
     def flush(self) -> None:
         """Write and count all that is pending."""
         self._write_chunks()
-        self.update.write_behind(len(self._changed), partial(_replace_sources, self._changed))
+        changed = list(self._changed.values())
+        only = changed[0] if len(changed) == 1 else None
+        if only and only.id in self._appended_to:  # As in an `add`, which leaves its name alone.
+            self.update.write_behind(1, partial(_save_size, only))
+        else:
+            self.update.write_behind(len(changed), partial(_replace_sources, self._changed))
         if self._cut_off_before is not None:
             self._recount_cut_off(self._cut_off_before)
         self.update.apply_change()
@@ -190,7 +204,7 @@ def _insert_chunks(chunks: list[_NewChunk], connection: Connection) -> None:
         Chunk(own.id, own.source.id, *packed(own.content))._asdict() | {"text": own.text}
         for own in chunks
     ]
-    connection.execute(_INSERT_CHUNK, rows)
+    connection.insert(_INSERT_CHUNK, rows)
     indexed = [
         sentence_index_rows(own.id, own.content) for own in chunks if own.source.kind == ADDED
     ]
@@ -199,10 +213,14 @@ def _insert_chunks(chunks: list[_NewChunk], connection: Connection) -> None:
         connection.direct.append(schema.sentences, hashes[hashes[:, 0].argsort()])
 
 
+def _save_size(source: Source, connection: Connection) -> None:
+    values = {name: getattr(source, name) for name in _GROWING}
+    connection.direct.rows(_SAVE_SIZE, number=source.id, **values)
+
+
 def _replace_sources(sources: dict[int, Source | None], connection: Connection) -> None:
     connection.direct.delete(schema.sources, np.array(list(sources))[:, None])
-    if rows := [vars(source) for source in sources.values() if source]:
-        connection.execute(_INSERT_SOURCE, rows)
+    connection.insert(_INSERT_SOURCE, [vars(source) for source in sources.values() if source])
 
 
 def sentence_index_rows(chunk: int, framed: Ints | NgramCounts) -> Ints:

@@ -2,7 +2,9 @@
 
 import heapq
 import random
+import sqlite3
 import sys
+from contextlib import closing
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -168,6 +170,21 @@ class Peers:
         peer = each(lambda query: peer_model.score(*query), self.queries)
         self.faster(8, "one probability, mean", mean(ours), mean(peer))
         self.faster(8, "one probability, median", median(ours), median(peer))
+
+    def in_sql(self) -> None:
+        size, built = list(self.sizes.items())[-1]
+        words = [f"word{place}" for place in range(1, self.order + 1)]
+        where = " and ".join(f"{word} = ?" for word in words)
+        query = f"select probability from kneser_ney_{self.order} where {where}"
+        with open(built.text, encoding="utf-8") as lines:
+            starts = (line.split()[: self.order] for line in islice(lines, 0, 200_000, 100))
+            ngrams = [own for own in starts if len(own) == self.order]
+        model = ngramdb.load(built.store)
+        ours = each(lambda own: model.probability(own[-1], own[:-1]), ngrams)
+        with closing(sqlite3.connect(built.store)) as plain:
+            view = each(lambda own: plain.execute(query, own).fetchone()[0], ngrams)
+        work = f"a lookup in the view against `probability`, {size}"
+        self.slower("", work, median(view), median(ours))
 
     def generating(self) -> None:
         def thousand_words() -> None:

@@ -138,6 +138,7 @@ class SQLiteFile(SQLiteBackend):
         self.anchor = Anchor(self.address)
         super().__init__(engine or sa.create_engine("sqlite://", **POOL_OPTIONS), bool(engine))
         if not engine:
+            self.keeps_a_spare = True
             sa.event.listen(self.engine, "do_connect", partial(_open_file, self.address))
         _files.add(self)
 

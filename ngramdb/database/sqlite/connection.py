@@ -148,7 +148,7 @@ class SharedFileConnection(SQLiteConnection):
     _has_turn = False
 
     def make_ready(self) -> bool:
-        file = self._backend
+        file, self._has_turn = self._backend, False
         opened_at = self._remembered.get("immutable")
         if opened_at and opened_at != file.immutable_version():
             return False

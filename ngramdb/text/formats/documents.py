@@ -5,17 +5,17 @@ and list it in `FORMATS`.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pkgutil import resolve_name
 from typing import NamedTuple
 
 from ngramdb.common.errors import InputError, NotTextError, UsageError
 from ngramdb.common.feedback import log
-from ngramdb.text.formats import foreign, json_records, markup, parquet, subtitles, treebanks
+from ngramdb.text.formats import foreign, openings
 from ngramdb.text.formats.decoding import check_encoding
-from ngramdb.text.formats.delimited import csv_texts
 from ngramdb.text.formats.files import File, content_suffix
 from ngramdb.text.formats.folders import InputPath
 from ngramdb.text.formats.open_file import OpenFile, Peekable
@@ -24,31 +24,33 @@ Record = str | list[str]  # A text, or one sentence's tokens.
 
 
 class Format(NamedTuple):
-    read: Callable[[OpenFile], Iterator[Record]]
+    reader: str  # Its module and function. It is imported on use, so that commands start quickly.
     suffixes: tuple[str, ...] = ()
-    opening: re.Pattern[str] | None = None  # Tells the format where the suffix does not.
+    opening: str | None = None
     has_fields: bool = False
+
+    def read(self, file: OpenFile) -> Iterator[Record]:
+        records: Iterator[Record] = resolve_name(f"{__package__}.{self.reader}")(file)
+        return records
 
 
 FORMATS = {
-    "text": Format(OpenFile.lines),
+    "text": Format("open_file:OpenFile.lines"),
     "jsonl": Format(
-        json_records.json_lines_texts,
+        "json_records:json_lines_texts",
         (".jsonl", ".ndjson", ".json"),
-        json_records.OPENS_LIKE_JSON,
+        openings.JSON,
         has_fields=True,
     ),
-    "json": Format(json_records.json_texts, has_fields=True),
-    "csv": Format(csv_texts, (".csv", ".tsv"), has_fields=True),
-    "parquet": Format(parquet.parquet_texts, (".parquet",), has_fields=True),
-    "conllu": Format(
-        treebanks.conllu_sentences, (".conllu",), treebanks.OPENS_LIKE_CONLLU, has_fields=True
-    ),
-    "html": Format(markup.html_texts, (".html", ".htm", ".xhtml"), markup.OPENS_LIKE_HTML),
-    "xml": Format(markup.xml_texts, (".xml", ".tei"), markup.OPENS_LIKE_XML, has_fields=True),
-    "docx": Format(markup.docx_texts, (".docx",)),
-    "srt": Format(subtitles.srt_texts, (".srt",), subtitles.OPENS_LIKE_SRT),
-    "vtt": Format(subtitles.vtt_texts, (".vtt",), subtitles.OPENS_LIKE_VTT),
+    "json": Format("json_records:json_texts", has_fields=True),
+    "csv": Format("delimited:csv_texts", (".csv", ".tsv"), has_fields=True),
+    "parquet": Format("parquet:parquet_texts", (".parquet",), has_fields=True),
+    "conllu": Format("treebanks:conllu_sentences", (".conllu",), openings.CONLLU, has_fields=True),
+    "html": Format("markup:html_texts", (".html", ".htm", ".xhtml"), openings.HTML),
+    "xml": Format("markup:xml_texts", (".xml", ".tei"), openings.XML, has_fields=True),
+    "docx": Format("markup:docx_texts", (".docx",)),
+    "srt": Format("subtitles:srt_texts", (".srt",), openings.SRT),
+    "vtt": Format("subtitles:vtt_texts", (".vtt",), openings.VTT),
 }
 FORMAT_BY_SUFFIX = {end: name for name, own in FORMATS.items() for end in own.suffixes}
 _MAY_QUOTE_TAGS = (".md", ".log")
@@ -87,7 +89,7 @@ class Document(OpenFile):
         suffix, start = content_suffix(self.file.path), self.first_bytes
         name = FORMAT_BY_SUFFIX.get(suffix)
         if foreign.looks_binary(start):
-            if start.startswith(parquet.MAGIC):
+            if start.startswith(b"PAR1"):
                 return "parquet"
             if start.startswith(b"PK") and "docx" in (name, foreign.kind_of_binary(start)):
                 return "docx"
@@ -99,12 +101,12 @@ class Document(OpenFile):
             fitting = (
                 key
                 for key, own in FORMATS.items()
-                if own.opening and own.opening.match(self.opening)
+                if own.opening and re.match(own.opening, self.opening)
             )
             name = next(fitting, name)
             if name in ("html", "xml") and suffix in _MAY_QUOTE_TAGS:
                 return "text"
-        if name == "jsonl" and json_records.SPANS_LINES.match(self.opening):
+        if name == "jsonl" and re.match(openings.JSON_OVER_LINES, self.opening):
             return "json"
         if name is None and self.field:
             # A folder may hold plain text beside the tables that a field was named for.

@@ -30,12 +30,12 @@ _MODELS = {
 _MODEL = "a model is the first argument, and is not counted"
 _COUNTS = "a table of counts, not text; `import` takes it"
 _NOT_RUNNING_TEXT = {
-    re.compile(r"(?m)^\\data\\\s+ngram +1 *="): f"an ARPA file, not text; {_MODEL}",
+    r"(?m)^\\data\\\s+ngram +1 *=": f"an ARPA file, not text; {_MODEL}",
     # As `export` writes them: the single words come first.
-    re.compile(r"\A(?:[^\t\n ]+\t\d+\n){0,2}</?s>\t\d+\n"): _COUNTS,
-    re.compile(r"\A(?:[^\t\n ]+\t\d+\n){20}|\A(?:[^\t\n ]+\t\d+\n)+\Z"): _COUNTS,
-    re.compile(r"\A(?:ngram|word),count\n"): _COUNTS,
-    re.compile(r"\A(?:%[^\n]*\n|\s)*\\documentclass"): "LaTeX; convert it, as with pandoc",
+    r"\A(?:[^\t\n ]+\t\d+\n){0,2}</?s>\t\d+\n": _COUNTS,
+    r"\A(?:[^\t\n ]+\t\d+\n){20}|\A(?:[^\t\n ]+\t\d+\n)+\Z": _COUNTS,
+    r"\A(?:ngram|word),count\n": _COUNTS,
+    r"\A(?:%[^\n]*\n|\s)*\\documentclass": "LaTeX; convert it, as with pandoc",
 }
 
 
@@ -68,5 +68,5 @@ def not_text(first_bytes: bytes, label: str) -> NotTextError:
 
 def require_running_text(opening: str, label: str) -> None:
     for pattern, description in _NOT_RUNNING_TEXT.items():
-        if pattern.search(opening, 0, _LOOK):
+        if re.search(pattern, opening[:_LOOK]):
             raise NotTextError(f"{label} is {description}. To count it, use --input-format text")

@@ -10,9 +10,6 @@ from ngramdb.text.formats.decoding import MAX_LINE_LENGTH, lines_of
 from ngramdb.text.formats.open_file import OpenFile
 from ngramdb.text.tokenizers.base import check_text
 
-OPENS_LIKE_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:|\s*\[\s*"[^"\n]*"\s*,\s*"')
-# An array, or an object that goes on past its first line.
-SPANS_LINES = re.compile(r"\s*(?:\[|\{[^\n]*(?<![}\s])[ \t]*\n(?!\{))")
 _BETWEEN_RECORDS = re.compile(r"[\s,\ufeff]*")
 _DECODER = json.JSONDecoder(strict=False)
 

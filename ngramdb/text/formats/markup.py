@@ -13,17 +13,6 @@ from xml.parsers import expat
 from ngramdb.common.errors import InputError
 from ngramdb.text.formats.open_file import OpenFile
 
-OPENS_LIKE_HTML = re.compile(
-    r"(?:\s|<\?xml[^>]*>|<!--(?s:.){0,2000}?-->)*"
-    r"<(?:!doctype html|html[^>]*>\s*<"
-    r"|(html|head|body|div|p|h[1-6]|article|section|table|ul)[\s>](?s:.*?)</\1>)",
-    re.IGNORECASE,
-)
-# Any other tag but those that mark sentences, if it has attributes or another tag after it.
-OPENS_LIKE_XML = re.compile(
-    r"\s*<(?:\?xml|!DOCTYPE|(?!s>|unk>)([A-Za-z][\w:.-]*)(?:\s+[\w:.-]+=[\"']|>\s*<(?!s>)[A-Za-z]))"
-)
-
 _SPACES = re.compile(r"[ \t\n\r\f]+")
 _ESCAPED_HTML = re.compile(r"</(?:p|a|div|span|b|i|em|strong|li)>|<br ?/?>|<img ")
 

@@ -7,7 +7,6 @@ from ngramdb.common.errors import InputError, import_extra
 from ngramdb.text.formats.json_records import text_in
 from ngramdb.text.formats.open_file import OpenFile
 
-MAGIC = b"PAR1"
 _ROWS_A_BATCH = 1 << 10
 
 

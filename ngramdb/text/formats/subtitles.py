@@ -9,9 +9,6 @@ from typing import NamedTuple
 from ngramdb.common.errors import InputError
 from ngramdb.text.formats.open_file import OpenFile
 
-OPENS_LIKE_SRT = re.compile(r"\s*(?:\d+[ \t]*\n)?\d+:\d\d:\d\d[,.]\d+ *--> *\d")
-OPENS_LIKE_VTT = re.compile(r"WEBVTT(?:\s|$)")
-
 _LONGEST_PAUSE = 3  # In seconds.
 _TIME = r"((?:\d+:)?\d\d?:\d\d(?:[,.]\d+)?)"
 _TIMING = re.compile(rf"\s*{_TIME}\s*-->\s*{_TIME}")

@@ -1,14 +1,11 @@
 """CoNLL-U: sentences that are already split into words."""
 
-import re
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
 from ngramdb.common.errors import InputError
 from ngramdb.text.formats.open_file import OpenFile
-
-OPENS_LIKE_CONLLU = re.compile(r"(?:#[^\n]*\n|\n)*1(?:-\d+)?(?:\t[^\t\n]+){9}\n")
 
 _COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 

@@ -26,7 +26,7 @@ _CLOSED_BY = {
     "«": "»",
     "»": "«»",
 }
-_WIDE = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff\uff00-\uff65]")
+_WIDE = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff\uff00-\uff65]"
 
 
 @cache
@@ -89,7 +89,7 @@ class Prose(Tokenizer):
                 still_open.append(token)
             # A lone apostrophe ends a word, as in "the dogs' bone".
             clings = closes or (not opens and (token[0] in _CLOSING or token == "'"))
-            wide = bool(_WIDE.match(token))
+            wide = not token.isascii() and bool(re.match(_WIDE, token))
             parts.append(token if glued or clings or wide else " " + token)
             glued = wide or opens
         return "".join(parts)
