@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from ngramdb import InputError, Store, load
+from ngramdb import IngestError, InputError, Store, load
 
 pytestmark = pytest.mark.xdist_group("books")
 
@@ -94,3 +94,14 @@ def test_other_tools_arpa_files_load_or_are_refused_with_the_cause(data):
     assert len(paths) == 15
     assert "lack <s>" in refused.pop("missing_bos.arpa")
     assert refused == {}
+
+
+def test_a_book_is_counted_alike_through_add_and_after_a_wrong_guess(data, write):
+    (store := Store()).add(data / "raw" / "alice.txt")
+    assert store.count("Alice") == 386
+    (store := Store()).ingest(write("hello.txt", "hello world"))
+    with pytest.raises(IngestError, match="rebuild --tokenizer"):
+        store.ingest(book := data / "raw" / "pride-and-prejudice.txt")
+    with store.rebuild("prose.db", tokenizer="prose") as rebuilt:
+        rebuilt.ingest(book)
+        assert rebuilt.count("Darcy") == 373

@@ -202,6 +202,8 @@ def test_a_language_may_be_named_for_a_store_or_for_one_opening():
         store.add(text)
         assert (store.info().language, store.info().sentences) == ("de", 2)
         store.model().compile("m.lm")
+        with store.rebuild("english.db", language="en") as english:
+            assert english.info().sentences == 3
     for path in ("s.db", "m.lm"):
         found = [ngramdb.load(path, language=own).evaluate(text).sentences for own in (None, "en")]
         assert found == [2, 3]

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from ngramdb.api.models import Model
 from ngramdb.api.store import Store
+from ngramdb.common.outputs import PathLike
 from ngramdb.counts.ranking import matching_ngrams
 from ngramdb.counts.snapshot import read_snapshot
 from ngramdb.database.location import Location
@@ -61,9 +62,10 @@ class NgramLanguageModel(Model):
         *,
         path: Location = None,
         smoothing: str = "mle",
+        tokenizer: PathLike | None = None,
         **parameters: Any,
     ) -> None:
-        self.store = Store(path, n)
+        self.store = Store(path, n, tokenizer=tokenizer)
         super().__init__(self.store.database, ModelSpec(smoothing, None, parameters))
 
     def __enter__(self) -> Self:

@@ -120,7 +120,9 @@ class LanguageModel(ABC):
         divisor = log_of_base(base)
         self.require_normalised()
         items = self.held_out(text, "perplexity")
-        batched = self._totals(self._watched(items), bos, eos, _runs_code(text))
+        if isinstance(text, os.PathLike | Files):  # The look would triple the time of one string.
+            items = self._watched(items)
+        batched = self._totals(items, bos, eos, _runs_code(text))
         result = next(Totals.of_all(batched).evaluations(divisor, True))
         if result.unknown > 50 + result.tokens / 2:
             log.warning("most tokens are unknown; is %s the right tokenizer?", self.tokenizer)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
 from ngramdb.common.feedback import log
 from ngramdb.text.arguments import Tokens
@@ -16,16 +17,16 @@ _WORD = re.compile(r"(?<!\S)[^\W\d_]+(?!\S)")
 
 
 def watched(items: Iterable[Tokens], known: Known) -> Iterator[Tokens]:
-    """The same items. Their start is judged as soon as there is enough of it."""
-    remaining, sample, size = iter(items), [], 0
+    """The same items, once their start has been judged."""
+    remaining, head, size = iter(items), [], 0
     for item in remaining:
-        sample.append(item[:_ENOUGH_CHARACTERS] if isinstance(item, str) else "")
-        yield item
-        if (size := size + len(sample[-1]) + 1) >= _ENOUGH_CHARACTERS:
+        head.append(item)
+        if (size := size + (len(item) + 1 if isinstance(item, str) else 100)) >= _ENOUGH_CHARACTERS:
             break
-    if remedy := _remedy("\n".join(sample), known):
+    sample = "\n".join(item[:_ENOUGH_CHARACTERS] for item in head if isinstance(item, str))
+    if remedy := _remedy(sample, known):
         log.warning("the text is not tokenised as the model's was, so scores are off; %s", remedy)
-    yield from remaining
+    return chain(head, remaining)
 
 
 def _remedy(sample: str, known: Known) -> str | None:

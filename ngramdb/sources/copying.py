@@ -64,6 +64,9 @@ def rebuild(
             old.guessed and not is_named,
         )
         splits_anew = (new.tokenizer, new.tokenizer.rules) != (old.tokenizer, old.tokenizer.rules)
+        splits_anew |= (
+            not new.tokenizer.one_a_line and new.tokenizer.language != old.tokenizer.language
+        )
         if splits_anew and old.closed_vocabulary and new.tokenizer.name != old.tokenizer.name:
             raise StoreError(
                 f"cannot change the tokenizer: {snapshot.name} has a closed vocabulary, and lost "

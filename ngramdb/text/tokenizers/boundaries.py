@@ -10,6 +10,7 @@ _LONGEST_ADDRESS = 300
 _SAMPLE = 1 << 11
 # A guess from less text than this can only veto what the rules for English propose.
 _ENOUGH_TO_TELL = 300
+_CLOSE_IN_NATS = 6
 _QUOTATION = re.compile(r"[\"“„«「][^\"“”„«»「」]{8,}|(?<!\w)['‘](?:[^'‘’]|['’](?=\w)){8,}")
 _GLUED_TITLE = re.compile(r"[-—_“‘„«]([A-ZА-Я]\w{1,4}\.\s+)$")
 _CITATION_OR_INITIALS = re.compile(r"\.(?:\s*\[[\d,;\s–-]+\]|\s*\(\d{4}\w?\)|\w\.)\s*$")
@@ -23,13 +24,15 @@ def _may_hold_two() -> Any:
     return regex.compile(r"[\p{Sentence_Terminal}…\u037e][^\w\n]*+\w[^\n]*")
 
 
-def guess_language(text: str) -> str:
+def likely_languages(text: str) -> list[str]:
+    """The best guess, and any that come close."""
     import py3langid  # It takes half a second to load its model.
 
     if len(text) > _SAMPLE:  # From all over, as a book may open with a notice in English.
         step = len(text) // 8
         text = " ".join(text[at : at + _SAMPLE // 8] for at in range(step // 2, len(text), step))
-    return str(py3langid.classify(text)[0])
+    ranked = py3langid.rank(text)[:3]
+    return [language for language, score in ranked if score >= ranked[0][1] - _CLOSE_IN_NATS]
 
 
 def sentence_starts(text: str, language: str | None, token_pattern: Any) -> Iterator[int]:
@@ -40,10 +43,11 @@ def sentence_starts(text: str, language: str | None, token_pattern: Any) -> Iter
         line = text[begins : stop.end()]
         if is_short:
             cuts = _cuts(line, "en")
-            if "." in line[: max(cuts, default=0)] and (guess := guess_language(text)) != "en":
+            guesses = likely_languages(text) if "." in line[: max(cuts, default=0)] else ["en"]
+            for guess in [] if "en" in guesses else guesses:
                 cuts = sorted(set(cuts) & set(_cuts(line, guess)))
         else:
-            language = language or guess_language(text)
+            language = language or likely_languages(text)[0]
             cuts = _cuts(line, language)
         yield from (begins + cut for cut in cuts if not _is_in_token(line, cut, token_pattern))
 
