@@ -30,7 +30,7 @@ _MODELS = {
 _MODEL = "a model is the first argument, and is not counted"
 _COUNTS = "a table of counts, not text; `import` takes it"
 _NOT_RUNNING_TEXT = {
-    r"(?m)^\\data\\\s+ngram +1 *=": f"an ARPA file, not text; {_MODEL}",
+    r"\\data\\\s+ngram +1 *=": f"an ARPA file, not text; {_MODEL}",
     # As `export` writes them: the single words come first.
     r"\A(?:[^\t\n ]+\t\d+\n){0,2}</?s>\t\d+\n": _COUNTS,
     r"\A(?:[^\t\n ]+\t\d+\n){20}|\A(?:[^\t\n ]+\t\d+\n)+\Z": _COUNTS,

@@ -83,6 +83,10 @@ def _evidence() -> tuple[Any, Any, Any]:
 
 def is_running_text(sample: str, plainly: bool = False) -> bool:
     """Whether punctuation clings to the words, as in a book. `plainly` asks for more evidence."""
+    if (
+        sample.count(" , ") > sample.count(", ") / 2 + 1
+    ):  # A quick way out, for a run of many files.
+        return False
     clinging, apart, unspaced = _evidence()
     found = len(clinging.findall(sample)) + (
         0 if sample.isascii() else len(unspaced.findall(sample))
