@@ -51,8 +51,12 @@ def _rows_a_run(n: int) -> int:
 
 
 class Change:
-    def __init__(self, order: int, scratch_folder: str | None = None) -> None:
+    def __init__(
+        self, order: int, scratch_folder: str | None = None, is_first: bool = True
+    ) -> None:
         self.order = order
+        # Looking up a filled store's rows takes some of the room.
+        self._segment = SEGMENT if is_first else SEGMENT * 2 // 3
         # About how many n-grams were given, repeats included: of all orders, and of the top one.
         self.size = self.longest_ngrams = 0
         self.has_losses = False
@@ -74,7 +78,7 @@ class Change:
         """Add sentences, or with a sign of -1 take them back."""
         if not len(framed):
             return
-        room = SEGMENT // 8 if self._is_sorting else SEGMENT
+        room = SEGMENT // 8 if self._is_sorting else self._segment
         if self._text and (sign != self._sign or len(self._text) + len(framed) > room):
             self._sort_text()
         self._text.frombytes(np.ascontiguousarray(framed, np.int32).data.cast("B"))

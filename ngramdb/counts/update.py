@@ -50,8 +50,8 @@ class CountUpdate(Snapshot):
         self._maybe_unused: list[Ints] = []
         self._new_words: list[Ints] = []
         self._has_changed_counts = False
-        self.change = Change(self.order, transaction.scratch_folder)
         self.statistics = self.statistics  # Read now, changed in memory and saved at the end.
+        self.change = Change(self.order, transaction.scratch_folder, not self.distinct(1))
 
     @property
     def connection(self) -> Connection:
@@ -122,7 +122,10 @@ class CountUpdate(Snapshot):
         """Until this is called, the counts do not show what `change` has gathered."""
         if not self.change.size:
             return
-        change, self.change = self.change, Change(self.order, self.transaction.scratch_folder)
+        change, self.change = (
+            self.change,
+            Change(self.order, self.transaction.scratch_folder, False),
+        )
         if change.has_losses:  # A new word may have been taken back before it was ever counted.
             self._maybe_unused += self._new_words
         self._new_words = []
