@@ -9,7 +9,7 @@ import json
 import os
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass, field
 from datetime import date, datetime
 from decimal import Decimal
@@ -113,6 +113,7 @@ def _connected(location: Location) -> Iterator[sa.Connection]:
 class _Reader:
     def __init__(self, connection: sa.Connection, query: Query, field: str | None, key: str | None):
         self._connection = connection
+        self.open_results = ExitStack()  # One that is left open keeps its database locked.
         # As a subquery it can only read. The line break ends any comment.
         if isinstance(query, str):
             query = sa.text(query.rstrip("; \t\r\n").replace(":", r"\:") + "\n").columns()
@@ -134,6 +135,9 @@ class _Reader:
         """Moves the bookmark as it goes."""
         return self._after_key(bookmark) if self._key else self._after_rows(bookmark)
 
+    def _run(self, query: sa.Executable) -> sa.Result[*tuple[Any, ...]]:
+        return self.open_results.enter_context(self._connection.execute(query))
+
     def _checked(self, text: object) -> str:
         if text is not None and not isinstance(text, str):
             raise InputError(
@@ -143,7 +147,7 @@ class _Reader:
         return text or ""
 
     def _after_rows(self, bookmark: _Bookmark) -> Iterator[str]:
-        result = self._connection.execute(sa.select(self._text).select_from(self._rows))
+        result = self._run(sa.select(self._text).select_from(self._rows))
         texts = map(self._checked, result.scalars())
         if sum(map(_digest, islice(texts, bookmark.rows))) != bookmark.digest:
             raise _Changed
@@ -158,7 +162,7 @@ class _Reader:
             last = _KEY_TYPES[bookmark.last_key[0]](bookmark.last_key[1])
             query = query.where((column >= sa.literal(last)) | column.is_(None))
         counted, last_before = Counter(bookmark.at_last_key), last
-        for key, cell in self._connection.execute(query):
+        for key, cell in self._run(query):
             if type(key).__name__ not in _KEY_TYPES:
                 raise InputError(
                     f"a row's {self._key} is {'null' if key is None else type(key).__name__}; "
@@ -188,8 +192,9 @@ def ingest_query(
     if not isinstance(query, str | sa.SelectBase):
         raise UsageError("a query is SQL or a select(), as in 'select id, text from posts'")
     check_source_name(name := _default_name(_url_of(location), query) if name is None else name)
-    with _connected(location) as connection:
+    with _connected(location) as connection, ExitStack() as stack:
         reader, afresh = _Reader(connection, query, field, key), on_change.replace
+        stack.enter_context(reader.open_results)
         while True:
             try:
                 if outcome := _count_new_rows(database, reader, key, name, afresh, on_change):
