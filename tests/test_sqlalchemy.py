@@ -35,19 +35,20 @@ def engine(request):
     engine.dispose()
 
 
-def test_a_store_runs_on_the_callers_engine_and_leaves_it_usable(engine):
+def test_a_store_runs_on_the_callers_engine_and_leaves_it_usable(engine, write):
     statements, text = [], zipfian(4000)
     sa.event.listen(engine, "before_cursor_execute", lambda *own: statements.append(own[2]))
     with Store(engine) as store:
         store.add(text)
         store.add("red fox")
+        store.ingest(write("a.txt", "\n"), write("b.txt", "\n\n"))
         store.erase("fox")
         assert views_of(store) == Reference([*text, ["red", "<unk>"]], 3).views()
         assert store.model().export_arpa("m.arpa")[1] == store.info().ngrams[1]
         with pickle.loads(pickle.dumps(store)) as copy:
             assert copy.count("red") == 1
         unigrams = store.views["ngrams_1"]
-    assert any("FROM _sources" in statement for statement in statements)
+    assert any(own.startswith("INSERT") and "_sources" in own for own in statements)
     with engine.connect() as own:
         assert own.scalar(sa.select(unigrams.c.count).where(unigrams.c.word1 == "red")) == 1
         assert own.get_isolation_level() != "AUTOCOMMIT"
