@@ -10,8 +10,8 @@ if TYPE_CHECKING:
 else:
     # Loaded on first use, so that the command line can set the interpreter up beforehand.
     def __getattr__(name: str) -> object:
-        if name == "spark":
-            return import_module("ngramdb.spark")
+        if name in ("decoders", "kenlm", "spark"):
+            return import_module(f"ngramdb.{name}")
         api = import_module("ngramdb.api")
         if name not in (*api.__all__, "__all__"):
             raise AttributeError(f"module 'ngramdb' has no attribute {name!r}")

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 import ngramdb
+import ngramdb.decoders
 import ngramdb.spark
 from ngramdb.cli import AREAS
 
@@ -52,19 +53,29 @@ def entry(name: str, function: object, doc: str | None) -> list[str]:
 
 def python() -> str:
     lines, seen = [], set()
-    classes = [ngramdb.Store, ngramdb.LanguageModel, ngramdb.Model, ngramdb.FrozenModel]
+    classes = [
+        ngramdb.Store,
+        ngramdb.LanguageModel,
+        ngramdb.Model,
+        ngramdb.FrozenModel,
+        ngramdb.Scorer,
+    ]
     for kind in [*classes, ngramdb.Mixture, ngramdb.NgramLanguageModel, ngramdb.Files]:
         lines += ["", f"## {kind.__name__}"]
         made_by_users = kind not in classes[1:]
-        lines += entry(kind.__name__, kind, kind.__doc__) if made_by_users else ["", kind.__doc__]
+        lines += (
+            entry(kind.__name__, kind, kind.__doc__)
+            if made_by_users
+            else ["", inspect.getdoc(kind)]
+        )
         for name, member in inspect.getmembers(kind, inspect.isfunction):
             internal = name.startswith("_") or name in INTERNAL
             if not internal and member not in seen:
                 seen.add(member)
                 lines += entry(f".{name}", member, inspect.getdoc(member))
     lines += ["", "## Functions"]
-    for module, names in [(ngramdb, ngramdb.__all__), (ngramdb.spark, ngramdb.spark.__all__)]:
-        for name in names:
+    for module in (ngramdb, ngramdb.decoders, ngramdb.spark):
+        for name in module.__all__:
             if inspect.isfunction(function := getattr(module, name)):
                 lines += entry(f"{module.__name__}.{name}", function, function.__doc__)
     return "\n".join(lines) + "\n"
@@ -72,7 +83,7 @@ def python() -> str:
 
 # Methods that the parts of ngramdb call on each other.
 INTERNAL = {
-    *("state", "held_out", "require_normalised", "warn_if_trained_on"),
+    *("state", "held_out", "require_normalised", "warn_if_trained_on", "evaluations_by_runs"),
     *("input_paths", "documents", "first_format", "sample"),
 }
 

@@ -14,6 +14,7 @@ from ngramdb.common.errors import (
     UsageError,
 )
 from ngramdb.model.base import LanguageModel
+from ngramdb.model.scorer import Scorer
 from ngramdb.model.totals import Evaluation
 from ngramdb.sources.report import IngestError
 from ngramdb.text.arguments import Files
@@ -31,6 +32,7 @@ __all__ = [
     "Model",
     "NgramDBError",
     "NgramLanguageModel",
+    "Scorer",
     "Store",
     "StoreError",
     "UsageError",

@@ -2,14 +2,14 @@
 
 import json
 import math
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
-from itertools import tee
 from typing import NamedTuple
 
 from ngramdb.common.errors import InputError, UsageError
 from ngramdb.common.feedback import log
 from ngramdb.model.base import LanguageModel
+from ngramdb.model.totals import Evaluation
 from ngramdb.text.arguments import Files, Tokens, as_item
 from ngramdb.text.formats.documents import Document
 from ngramdb.text.formats.json_records import json_record, json_values
@@ -68,17 +68,84 @@ def _json_documents(file: Document, score_field: str | None) -> Iterator[_Docume
         yield _Document(line, text, is_record=True)
 
 
-def _documents(files: Files, tokenizer: Tokenizer, score_field: str | None) -> Iterator[_Document]:
-    for file in files.documents():
-        if file.format in _COLUMNS_WOULD_BE_LOST:
-            raise UsageError(f"{file.label} is {_COLUMNS_WOULD_BE_LOST[file.format]}")
-        if file.format in ("jsonl", "json"):
-            for own in _json_documents(file, score_field):
-                yield own._replace(text=as_item(own.text, tokenizer, file.options.wrapped))
-        else:
-            for record in file.records():
-                text = as_item(record, tokenizer, file.options.wrapped)
-                yield _Document(as_one_line(record), text)
+def _documents(
+    file: Document, tokenizer: Tokenizer, score_field: str | None
+) -> Iterator[_Document]:
+    if file.format in _COLUMNS_WOULD_BE_LOST:
+        raise UsageError(f"{file.label} is {_COLUMNS_WOULD_BE_LOST[file.format]}")
+    if file.format in ("jsonl", "json"):
+        for own in _json_documents(file, score_field):
+            yield own._replace(text=as_item(own.text, tokenizer, file.options.wrapped))
+    else:
+        yield from _records(file, tokenizer, as_one_line)
+
+
+def _records(
+    file: Document, tokenizer: Tokenizer, shown: Callable[[Tokens], str]
+) -> Iterator[_Document]:
+    for record in file.records():
+        yield _Document(shown(record), as_item(record, tokenizer, file.options.wrapped))
+
+
+class Scoring:
+    """Files that are scored in order. What a pipe has given is answered before it gives more."""
+
+    def __init__(
+        self,
+        model: LanguageModel,
+        files: Files,
+        base: float = math.e,
+        bos: bool = True,
+        eos: bool = True,
+    ) -> None:
+        files.is_prompt = True
+        self._model, self._files, self._options = model, files, (base, bos, eos)
+        self._unanswered: deque[_Document] = deque()
+        self._file: Document | None = None
+
+    def _is_waiting(self) -> bool:
+        return self._file is not None and self._file.is_waiting
+
+    def has_caught_up(self) -> bool:
+        """Whether the next result must wait for more input."""
+        return not self._unanswered and self._is_waiting()
+
+    def _evaluated(
+        self, read: Callable[[Document], Iterator[_Document]]
+    ) -> Iterator[tuple[_Document, Evaluation]]:
+        def texts() -> Iterator[Tokens]:
+            for file in self._files.documents():
+                self._file = file
+                for document in read(file):
+                    self._unanswered.append(document)
+                    yield document.text
+
+        may_pause = any(found.is_stream for found in self._files.found)
+        ends_run = self._is_waiting if may_pause else None
+        for result in self._model.evaluations_by_runs(texts(), ends_run, *self._options):
+            yield self._unanswered.popleft(), result
+
+    def records(self) -> Iterator[tuple[str, Evaluation]]:
+        """The text of each record, in any format."""
+
+        def shown(record: Tokens) -> str:
+            return record if isinstance(record, str) else " ".join(record)
+
+        evaluated = self._evaluated(lambda file: _records(file, self._model.tokenizer, shown))
+        return ((document.line, result) for document, result in evaluated)
+
+    def lines(self, score_field: str | None) -> Iterator[ScoredLine]:
+        self._model.require_normalised()
+        tokenizer = self._model.tokenizer
+        for document, result in self._evaluated(
+            lambda file: _documents(file, tokenizer, score_field)
+        ):
+            line, perplexity = document.line, result.perplexity
+            if score_field and document.is_record:
+                # Spliced in, so that the other fields keep their very spelling.
+                value = json.dumps(None if perplexity == math.inf else perplexity)
+                line = f"{line.rstrip()[:-1].rstrip()}, {json.dumps(score_field)}: {value}}}"
+            yield ScoredLine(line, perplexity, document.fault)
 
 
 def as_one_line(record: Tokens) -> str:
@@ -94,16 +161,7 @@ def score_lines(
     eos: bool = True,
 ) -> Iterator[ScoredLine]:
     """Each line with its perplexity, in order. A JSON object gains `score_field` and no more."""
-    model.require_normalised()
-    documents, ahead = tee(_documents(files, model.tokenizer, score_field))
-    results = model.evaluations((document.text for document in ahead), bos=bos, eos=eos)
-    for document, result in zip(documents, results, strict=True):
-        line, perplexity = document.line, result.perplexity
-        if score_field and document.is_record:
-            # Spliced in, so that the other fields keep their very spelling.
-            value = json.dumps(None if perplexity == math.inf else perplexity)
-            line = f"{line.rstrip()[:-1].rstrip()}, {json.dumps(score_field)}: {value}}}"
-        yield ScoredLine(line, perplexity, document.fault)
+    return Scoring(model, files, bos=bos, eos=eos).lines(score_field)
 
 
 def check_bounds(lowest: float, highest: float) -> None:

@@ -156,8 +156,8 @@ class Inspection:
             whole_stream(path, source_paths(self.database)) as stream,
             read_snapshot(self.database) as snapshot,
         ):
-            title = "ngram" if content_suffix(path) == ".csv" else None
-            exports.write_pages(exports.count_pages(snapshot), stream, title)
+            header = ["ngram", "count"] if content_suffix(path) == ".csv" else None
+            exports.write_pages(exports.count_pages(snapshot), stream, header)
 
     def export_vocabulary(self, path: PathLike) -> None:
         """Write `word<TAB>count` lines, most frequent first, or CSV if the name ends in .csv."""
@@ -165,12 +165,12 @@ class Inspection:
             whole_stream(path, source_paths(self.database)) as stream,
             read_snapshot(self.database) as snapshot,
         ):
-            ranked, title = exports.ranked_words(snapshot), None
+            ranked, header = exports.ranked_words(snapshot), None
             if content_suffix(path) == ".csv":
-                title = "word"
+                header = ["word", "count"]
             else:
                 require_unspaced([word for word, _ in ranked], "a word list")
-            exports.write_pages([ranked], stream, title)
+            exports.write_pages([ranked], stream, header)
 
     def plot_ranks(self, path: PathLike | None = None) -> "Figure":
         """Rank against frequency for each order; saved as PNG or SVG if a path is given."""

@@ -15,26 +15,31 @@ from ngramdb.common.errors import InputError, UsageError
 from ngramdb.common.feedback import log, utc_now
 from ngramdb.common.outputs import PathLike, whole_stream
 from ngramdb.common.sqlite_files import belongs_to_database, is_database
+from ngramdb.counts.exports import write_pages
 from ngramdb.database.database import Database
 from ngramdb.database.location import is_url
 from ngramdb.database.settings import RequestedSettings, Settings
 from ngramdb.frozen.arpa.reader import read_arpa
 from ngramdb.frozen.arpa.writer import write_arpa
-from ngramdb.frozen.compiled_file import is_compiled, read_compiled, write_compiled
+from ngramdb.frozen.backoff_model import BackoffModel, kernels
+from ngramdb.frozen.compact import CompactModel
+from ngramdb.frozen.compiled_file import is_compiled, read_compiled, write_compact, write_compiled
 from ngramdb.frozen.estimate import estimate
-from ngramdb.frozen.hashed import HashedModel, kernels
+from ngramdb.frozen.hashed import HashedModel
 from ngramdb.frozen.mixing import mixed_trie, trie_of
-from ngramdb.frozen.pruning import Pruning, prune_by_entropy
-from ngramdb.frozen.scoring import FrozenScorer
+from ngramdb.frozen.pruning import Pruning, prune_by_entropy, restrict
+from ngramdb.frozen.scoring import FrozenLanguageModel
 from ngramdb.frozen.trie import Header, Trie
 from ngramdb.model import mixture
 from ngramdb.model.base import LanguageModel
 from ngramdb.model.explanation import Explanation, explain
 from ngramdb.model.live import LiveModel
 from ngramdb.model.spec import ModelSpec
+from ngramdb.sources.word_lists import WordList, listed_words
 from ngramdb.text.arguments import Tokens, as_phrase
-from ngramdb.text.formats.files import COMPRESSED
-from ngramdb.text.tokenizers.base import BEGIN, Tokenizer, Verbatim
+from ngramdb.text.formats.files import COMPRESSED, content_suffix
+from ngramdb.text.formats.line_writing import require_unspaced
+from ngramdb.text.tokenizers.base import BEGIN, END, Tokenizer, Verbatim
 from ngramdb.text.tokenizers.choice import BUILT_IN, configured, language_code, named_tokenizer
 
 if TYPE_CHECKING:
@@ -65,13 +70,15 @@ class Exportable(LanguageModel):
         prune: Sequence[int] | None = None,
         entropy: float | None = None,
         max_ngrams: int | None = None,
+        vocabulary: WordList | None = None,
     ) -> list[int]:
         """Write an ARPA file, compressed if its name says so. Returns its n-grams by order.
 
         `prune` has a count threshold for each order, as in `lmplz --prune`. `entropy` and
-        `max_ngrams` prune by relative entropy, to a threshold or to a size.
+        `max_ngrams` prune by relative entropy, to a threshold or to a size. `vocabulary` is a
+        word list or its path; n-grams with any other word are left out.
         """
-        sizes = self._write(write_arpa, path, Pruning(prune, entropy, max_ngrams))
+        sizes = self._write(write_arpa, path, Pruning(prune, entropy, max_ngrams), vocabulary)
         tokenizer = self.tokenizer
         name = "ITS_FILE" if tokenizer.definition else tokenizer.name
         options = f"--tokenizer {name}" + " --lowercase" * tokenizer.lowercase
@@ -85,22 +92,49 @@ class Exportable(LanguageModel):
         prune: Sequence[int] | None = None,
         entropy: float | None = None,
         max_ngrams: int | None = None,
+        vocabulary: WordList | None = None,
+        compact: bool = False,
     ) -> list[int]:
-        """Write a memory-mapped snapshot for `load`. Pruned, and answering, as `export_arpa`."""
+        """Write a memory-mapped snapshot for `load`. Pruned, and answering, as `export_arpa`.
+
+        A `compact` one has rounded weights, and takes a seventh of the room.
+        """
         if os.fspath(path).endswith((*COMPRESSED, ".arpa")):
             raise UsageError(f"a compiled model is neither ARPA nor compressed; end {path} in .lm")
         kernels()  # If Numba is missing, say so before the work.
-        return self._write(write_compiled, path, Pruning(prune, entropy, max_ngrams))
+        write = write_compact if compact else write_compiled
+        return self._write(write, path, Pruning(prune, entropy, max_ngrams), vocabulary)
 
     def _write(
-        self, write: Callable[[Trie, BinaryIO], None], path: PathLike, pruning: Pruning
+        self,
+        write: Callable[[Trie, BinaryIO], None],
+        path: PathLike,
+        pruning: Pruning,
+        vocabulary: WordList | None,
     ) -> list[int]:
-        with whole_stream(path, self.input_paths()) as stream:
+        words = None if vocabulary is None else listed_words(vocabulary, self.tokenizer)
+        word_list = [os.fspath(vocabulary)] if isinstance(vocabulary, str | os.PathLike) else []
+        with whole_stream(path, [*self.input_paths(), *word_list]) as stream:
             trie = self._trie(pruning)
+            if words is not None:
+                restrict(trie, words)
             if pruning.by_entropy:
                 prune_by_entropy(trie, pruning)
             write(trie, stream)
-        return [len(layer.keys) for layer in trie.layers]
+        return trie.sizes
+
+    def export_vocabulary(self, path: PathLike) -> None:
+        """Write the words, a line each and the most probable first; no markers."""
+        with whole_stream(path, self.input_paths()) as stream:
+            with self.state() as state:
+                words, probabilities = state.vocabulary(), state.distribution(state.empty)
+            ranked = [words[at] for at in (-probabilities).argsort(kind="stable").tolist()]
+            ranked.remove(END)
+            if content_suffix(path) == ".csv":
+                write_pages([zip(ranked)], stream, ["word"])
+            else:
+                require_unspaced(ranked, "a word list")
+                stream.write("".join(f"{word}\n" for word in ranked).encode())
 
 
 def _refuse_count_pruning(pruning: Pruning) -> None:
@@ -128,29 +162,37 @@ class Model(LiveModel, Exportable):
         if self.order < 2 or len(tokens) > plots.MAX_HEAT_MAP_WORDS:
             raise UsageError(f"use order 2 or more, and up to {plots.MAX_HEAT_MAP_WORDS} words")
         with self.state() as state:
-            grid = np.array([state.after([context], tokens)[0] for context in tokens])
+            grid = np.array(
+                [state.after(state.context_of([context]), tokens)[0] for context in tokens]
+            )
         return plots.heat_map(tokens, grid * (np.array(tokens) != BEGIN), self.smoothing, path)
 
 
-class FrozenModel(FrozenScorer, Exportable):
+class FrozenModel(FrozenLanguageModel, Exportable):
     """A compiled file or an ARPA file, as `load` returns it."""
 
-    def __init__(self, path: str, hashed: HashedModel, threads: int | None = None) -> None:
-        super().__init__(hashed, threads)
+    def __init__(self, path: str, arrays: BackoffModel, threads: int | None = None) -> None:
+        super().__init__(arrays, threads)
         self.path = path
 
     def __repr__(self) -> str:
         return f"<frozen {self.smoothing} model: {self.path}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # A compiled file is mapped again, so processes share its memory.
-        if "read_from" not in self.hashed.header.origin:
-            return _load_compiled, (self.path, self.threads, self.tokenizer.language)
-        return FrozenModel, (self.path, self.hashed, self.threads)
+        # A compiled file is mapped again, so processes share its memory. The checksum is there for
+        # tools that cache results by a pickle.
+        if "read_from" not in self.arrays.header.origin:
+            return _load_compiled, (
+                self.path,
+                self.threads,
+                self.tokenizer.language,
+                self.arrays.checksum,
+            )
+        return FrozenModel, (self.path, self.arrays, self.threads)
 
     def _trie(self, pruning: Pruning) -> Trie:
         _refuse_count_pruning(pruning)
-        trie = trie_of(self.hashed)
+        trie = trie_of(self.arrays)
         if source := trie.header.origin.get("read_from"):
             trie.header = replace(trie.header, origin=_origin(source))
         return trie
@@ -160,7 +202,7 @@ class FrozenModel(FrozenScorer, Exportable):
 
     def verify(self) -> None:
         """Check a compiled file's checksum again, as `load` did, and raise an error if it fails."""
-        if "read_from" not in self.hashed.header.origin:
+        if "read_from" not in self.arrays.header.origin:
             read_compiled(self.path)
 
     def info(self) -> dict[str, Any]:
@@ -171,8 +213,9 @@ class FrozenModel(FrozenScorer, Exportable):
             "tokenizer": self.tokenizer.name,
             "lowercase": self.tokenizer.lowercase,
             "smoothing": self.smoothing,
-            "ngrams": self.hashed.sizes,
-            **self.hashed.header.origin,
+            "compact": isinstance(self.arrays, CompactModel),
+            "ngrams": self.arrays.sizes,
+            **self.arrays.header.origin,
         }
 
 
@@ -193,7 +236,7 @@ class Mixture(mixture.WeightedModels, Exportable):
             *((model, weight) for model, weight in self._parts() if weight), strict=True
         )
         hashed = [
-            model.hashed
+            model.arrays
             if isinstance(model, FrozenModel)
             else HashedModel.of(model._trie(Pruning()))
             for model in models
@@ -206,12 +249,12 @@ class Mixture(mixture.WeightedModels, Exportable):
         return [path for model, _ in self._parts() for path in model.input_paths()]
 
 
-def _load_compiled(path: str, threads: int | None, language: str | None) -> FrozenModel:
-    hashed = read_compiled(path)
+def _load_compiled(path: str, threads: int | None, language: str | None, *_: int) -> FrozenModel:
+    arrays = read_compiled(path)
     if language:
-        tokenizer = replace(hashed.header.tokenizer, language=language)
-        hashed.header = replace(hashed.header, tokenizer=tokenizer)
-    return FrozenModel(path, hashed, threads)
+        tokenizer = replace(arrays.header.tokenizer, language=language)
+        arrays.header = replace(arrays.header, tokenizer=tokenizer)
+    return FrozenModel(path, arrays, threads)
 
 
 def kind_of(location: PathLike) -> str:

@@ -4,20 +4,20 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import chain, tee
+from functools import partial
 from typing import Any
 
 import click
 
-from ngramdb.api import Files, FrozenModel, InputError, Model, UsageError, filter_lines, score_lines
-from ngramdb.api.cleaning import ScoredLine
+from ngramdb.api import Files, FrozenModel, InputError, Model, UsageError, filter_lines
+from ngramdb.api.cleaning import ScoredLine, Scoring
 from ngramdb.api.cleaning_parquet import Target, filter_parquet, score_parquet
 from ngramdb.cli import options
 from ngramdb.cli.options import caption, open_files, open_model
 from ngramdb.cli.output import show_rows, write_lines
 from ngramdb.common.feedback import log
 from ngramdb.common.outputs import check_target, whole_stream
-from ngramdb.text.arguments import as_item
+from ngramdb.common.runs import EndsRun
 
 commands = click.Group()
 
@@ -40,10 +40,10 @@ def _parquet_target(output: str | None) -> Target:
 
 @contextmanager
 def _line_writer(
-    path: str | None, model: Model | FrozenModel, files: Files
+    path: str | None, model: Model | FrozenModel, files: Files, ends_run: EndsRun
 ) -> Iterator[Callable[[Iterable[str]], object]]:
     if not path:
-        yield write_lines
+        yield partial(write_lines, ends_run=ends_run)
         return
     inputs = [*model.input_paths(), *(found.path for found in files.found), "/dev/stdin"]
     with whole_stream(path, inputs) as stream:
@@ -66,18 +66,20 @@ def score(score_field: str, output: str | None, style: str | None, **given: Any)
     more field, unless --format asks for rows.
     """
     model, files = open_model(given), open_files(given)
-    markers, given_as = {name: given[name] for name in ("bos", "eos")}, files.first_format()
+    scoring, markers = (
+        Scoring(model, files, **given),
+        {name: given[name] for name in ("bos", "eos")},
+    )
+    given_as = files.first_format()
     if not style and given_as == "parquet":
         score_parquet(model, files, _parquet_target(output), score_field, **markers)
         return
     if not style and given_as in ("jsonl", "json"):
-        with _line_writer(output, model, files) as write:
-            write(_sound(score_lines(model, files, score_field, **markers)))
+        with _line_writer(output, model, files, scoring.has_caught_up) as write:
+            write(_sound(scoring.lines(score_field)))
         return
     if output:
         raise UsageError("--output is for JSON and Parquet; send rows to a file with >")
-    records, ahead = tee(chain.from_iterable(each.records() for each in files.documents()))
-    items = (as_item(record, model.tokenizer, files.options.wrapped) for record in ahead)
     power = math.log(given["base"]) if given["base"] > 1 else 1
     rows = (
         (
@@ -86,11 +88,11 @@ def score(score_field: str, output: str | None, style: str | None, **given: Any)
             own.log_probability,
             math.exp(own.log_probability * power),
             own.perplexity,
-            text if isinstance(text, str) else " ".join(text),
+            text,
         )
-        for text, own in zip(records, model.evaluations(items, **given), strict=True)
+        for text, own in scoring.records()
     )
-    show_rows(rows, style, caption(model, given["base"]), _COLUMNS)
+    show_rows(rows, style, caption(model, given["base"]), _COLUMNS, scoring.has_caught_up)
 
 
 @commands.command("filter")
@@ -113,6 +115,7 @@ def filter_(
     if output and rest and check_target(output) == check_target(rest):
         raise UsageError("--output and --rest are the same file; give them different names")
     model, files = open_model(given), open_files(given)
+    files.is_prompt = is_piped = any(found.is_stream for found in files.found)
     given |= {"lowest": lowest or 0, "highest": math.inf if highest is None else highest}
     if files.first_format() == "parquet":
         counts = filter_parquet(model, files, _parquet_target(output), rest, **given)
@@ -120,7 +123,7 @@ def filter_(
         with ExitStack() as stack:
 
             def writer(path: str | None) -> Callable[[str], object]:
-                write = stack.enter_context(_line_writer(path, model, files))
+                write = stack.enter_context(_line_writer(path, model, files, lambda: is_piped))
                 return lambda line: write([line])
 
             counts = filter_lines(

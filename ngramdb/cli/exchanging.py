@@ -26,6 +26,7 @@ pruning = options.together(
         "--prune", type=options.Numbers(int), help="Drop counts up to these, by order, as in 0,0,1."
     ),
     by_entropy,
+    click.option("--vocabulary", metavar="FILE", help="Keep only the words of this list."),
 )
 
 
@@ -49,9 +50,16 @@ def export(out: str, kind: str | None, **given: Any) -> None:
     if kind == "arpa":
         _written(out, open_model(given).export_arpa(out, **given))
         return
-    location = given.pop("model")
-    if kind_of(location) != "store":
-        raise UsageError(f"a frozen model has no {kind} to export; give the store")
+    if kind_of(location := given["model"]) != "store":
+        if kind == "counts":
+            raise UsageError("a frozen model has no counts to export; give the store")
+        model = open_model(given)
+        if any(given.values()):
+            raise UsageError("pruning options are for ARPA; drop them to export the vocabulary")
+        model.export_vocabulary(out)
+        log.info("wrote the vocabulary to %s; tokenizer: %s", out, model.tokenizer)
+        return
+    del given["model"]
     if any(given.values()):
         raise UsageError(f"model and pruning options are for ARPA; drop them to export the {kind}")
     store = open_store(location)
@@ -77,6 +85,7 @@ def import_(store: str, paths: list[str], style: str | None, **given: Any) -> No
 @commands.command("compile")
 @options.model
 @click.argument("out")
+@click.option("--compact", is_flag=True, help="A seventh of the size, with rounded weights.")
 @pruning
 def compile_(out: str, **given: Any) -> None:
     """Write a snapshot that opens at once and scores fastest."""

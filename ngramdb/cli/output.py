@@ -11,6 +11,7 @@ from typing import Any
 
 from ngramdb.common.feedback import log
 from ngramdb.common.rows import cell, printable, table
+from ngramdb.common.runs import EndsRun, runs
 from ngramdb.text.formats.delimited import spreadsheet_safe
 
 FORMATS = ("table", "tsv", "csv", "json")
@@ -23,13 +24,15 @@ def chosen_format(style: str | None) -> str:
     return style or ("table" if sys.stdout.isatty() else "tsv")
 
 
-def write_lines(lines: Iterable[str]) -> None:
-    """Exactly, unless a terminal would obey them."""
+def write_lines(lines: Iterable[str], ends_run: EndsRun = None) -> None:
+    """Exactly, unless a terminal would obey them. At the end of a run, none is held back."""
     remaining = iter(lines)
     if sys.stdout.isatty():
         remaining = ("\t".join(map(printable, line.split("\t"))) for line in remaining)
-    while some := list(islice(remaining, _ROWS_A_WRITE)):
+    for some in runs(remaining, ends_run, _ROWS_A_WRITE):
         sys.stdout.write("\n".join(some) + "\n")
+        if ends_run and ends_run():
+            sys.stdout.flush()
 
 
 def _plain(value: object) -> str:
@@ -67,19 +70,28 @@ def _json(record: Mapping[str, object]) -> str:
     return json.dumps(finite, ensure_ascii=False, default=_plain)
 
 
-def _json_array(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+def _json_array(
+    columns: Sequence[str], rows: Iterable[Sequence[object]], ends_run: EndsRun
+) -> Iterator[str]:
     names = [f"{name}:{at}" if name in columns[:at] else name for at, name in enumerate(columns)]
-    line = "["
-    for number, row in enumerate(rows):
-        yield line + "," * bool(number)
-        line = "  " + _json(dict(zip(names, row, strict=True)))
-    yield from (line, "]")
+    yield "["
+    for number, run in enumerate(runs(rows, ends_run)):
+        line = ", " if number else "  "  # A run's last row cannot wait to see if it needs a comma.
+        for at, row in enumerate(run):
+            if at:
+                yield line + ","
+                line = "  "
+            line += _json(dict(zip(names, row, strict=True)))
+        yield line
+    yield "]"
 
 
-def _table_pages(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
-    remaining = iter(rows)
-    yield from table(columns, list(islice(remaining, _TABLE_PAGE))).split("\n")
-    while page := list(islice(remaining, _TABLE_PAGE)):
+def _table_pages(
+    columns: Sequence[str], rows: Iterable[Sequence[object]], ends_run: EndsRun
+) -> Iterator[str]:
+    pages = map(list, runs(rows, ends_run, _TABLE_PAGE))
+    yield from table(columns, next(pages, [])).split("\n")
+    for page in pages:
         yield from ("", *table(columns, page).split("\n"))
 
 
@@ -91,7 +103,11 @@ def _caption(caption: str | None, style: str) -> None:
 
 
 def show_rows(
-    rows: Any, style: str | None, caption: str | None = None, columns: Sequence[str] | None = None
+    rows: Any,
+    style: str | None,
+    caption: str | None = None,
+    columns: Sequence[str] | None = None,
+    ends_run: EndsRun = None,
 ) -> None:
     """Stream rows. Their column names are `rows.columns` unless given."""
     style, columns = chosen_format(style), columns or rows.columns
@@ -100,13 +116,13 @@ def show_rows(
     rows = chain(list(islice(remaining, 1)), remaining)
     _caption(caption, style)
     if style == "table":
-        write_lines(_table_pages(columns, rows))
+        write_lines(_table_pages(columns, rows, ends_run), ends_run)
     elif style == "json":
-        write_lines(_json_array(columns, rows))
+        write_lines(_json_array(columns, rows, ends_run), ends_run)
     elif style == "csv":
-        write_lines(_csv_lines(chain([columns], rows)))
+        write_lines(_csv_lines(chain([columns], rows)), ends_run)
     else:
-        write_lines("\t".join(map(_tsv_field, row)) for row in chain([columns], rows))
+        write_lines(("\t".join(map(_tsv_field, row)) for row in chain([columns], rows)), ends_run)
 
 
 def _spelled_out(value: object) -> str:

@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ngramdb.text.formats.delimited import spreadsheet_safe
 from ngramdb.text.formats.line_writing import require_unspaced
 from ngramdb.text.tokenizers.sentences import FIRST_WORD
 
-Page = Iterable[tuple[str, int]]
+Page = Iterable[tuple[Any, ...]]  # Rows of a text and its count.
 
 
 def ranked_words(snapshot: Snapshot) -> list[tuple[str, int]]:
@@ -34,14 +34,14 @@ def count_pages(snapshot: Snapshot) -> Iterator[Page]:
             yield zip(map(" ".join, zip(*columns, strict=True)), rows[:, n].tolist(), strict=True)
 
 
-def write_pages(pages: Iterable[Page], stream: BinaryIO, csv_title: str | None) -> None:
-    """Lines of text, tab and count; or, given its first column's title, CSV."""
-    if csv_title:
-        stream.write(f"{csv_title},count\r\n".encode())
+def write_pages(pages: Iterable[Page], stream: BinaryIO, csv_header: list[str] | None) -> None:
+    """Lines of text, tab and count; or, given its header, CSV."""
+    if csv_header:
+        stream.write(f"{','.join(csv_header)}\r\n".encode())
     for page in pages:
         text = io.StringIO(newline="")
-        if csv_title:
-            csv.writer(text).writerows((spreadsheet_safe(ngram), count) for ngram, count in page)
+        if csv_header:
+            csv.writer(text).writerows((spreadsheet_safe(row[0]), *row[1:]) for row in page)
         else:
             text.write("".join([f"{ngram}\t{count}\n" for ngram, count in page]))
         stream.write(text.getvalue().encode())

@@ -15,10 +15,9 @@ from ngramdb.counts.statistics import RAW
 from ngramdb.database import schema
 from ngramdb.database.direct import Row, Select
 from ngramdb.database.schema import FREQUENT, Column, LookupJoin, parameters, starts_with
-from ngramdb.text.tokenizers.base import BEGIN
+from ngramdb.text.tokenizers.base import BEGIN, beyond
 from ngramdb.text.tokenizers.sentences import BOS, EOS
 
-_LAST_CHARACTER = "\U0010ffff"
 # Up to this many followers, reading them all is as quick as using the index.
 _FEW_ENOUGH_TO_SCAN = 200
 
@@ -28,7 +27,7 @@ def _has_prefix(word: Column) -> Column:
 
 
 def _prefix_arguments(prefix: str) -> dict[str, str]:
-    return {"prefix": prefix, "beyond": prefix + _LAST_CHARACTER * 4}
+    return {"prefix": prefix, "beyond": beyond(prefix)}
 
 
 _word = schema.words.c.word
@@ -123,8 +122,8 @@ def matching_ngrams(
             words = schema.words.alias()
             fitting = sa.select(words.c.id).where(connection.matches(words.c.word, literals))
             if literals[0]:
-                first, beyond = _prefix_arguments(literals[0]).values()
-                fitting = fitting.where(words.c.word >= first, words.c.word < beyond)
+                start = literals[0]
+                fitting = fitting.where(words.c.word >= start, words.c.word < beyond(start))
             # Seeking on two lists of words would try every pair; "+ 0" makes one a filter.
             where.append((column if seeking else column + constant(0)).in_(fitting))
         if not markers:

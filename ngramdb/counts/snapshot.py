@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
@@ -11,7 +10,6 @@ import sqlalchemy as sa
 from ngramdb.common.arrays import NOT_FOUND, Ints, is_sorted, row_order
 from ngramdb.common.errors import StoreError
 from ngramdb.counts import statements
-from ngramdb.counts.statements import SUM_BITS
 from ngramdb.counts.statistics import (
     KINDS,
     RAW,
@@ -24,6 +22,7 @@ from ngramdb.counts.statistics import (
 from ngramdb.database import schema
 from ngramdb.database.connection import Connection
 from ngramdb.database.database import Database, Transaction
+from ngramdb.text.tokenizers.base import BREAK, beyond
 
 _PAGE = 1 << 15
 _LOWEST_KEY = -(1 << 63)
@@ -33,13 +32,6 @@ _WORDS = sa.select(schema.words).order_by(schema.words.c.id)
 _LAST_WORD = sa.select(sa.func.max(schema.words.c.id))
 _ALLOWED = sa.select(schema.allowed_words.c.word)
 _TUNED = sa.select(schema.tuned)
-
-
-def _unpacked(packed: Any) -> tuple[Any, Any, Any, Any]:
-    """Followers, total, once and twice, from an integer or an array of them."""
-    mask = (1 << SUM_BITS) - 1
-    followers, total = packed >> 2 * SUM_BITS & mask, packed >> 3 * SUM_BITS
-    return followers, total, packed >> SUM_BITS & mask, packed & mask
 
 
 @contextmanager
@@ -90,6 +82,12 @@ class Snapshot:
         )
         return [found.get(word, NOT_FOUND) for word in words]
 
+    def few_words_starting(self, prefix: str) -> str:
+        """All of them, each after a NUL, and one more NUL. Empty if they are many."""
+        rows = self.connection.direct.point(statements.few_words(), (prefix, beyond(prefix)))
+        is_few = len(rows) < statements.FEW_WORDS
+        return BREAK.join(["", *(word for (word,) in rows), ""]) if is_few else ""
+
     def words_of(self, ids: Ints) -> list[str]:
         found: dict[int, str] = dict(
             self.connection.direct.feed(statements.words_of_ids(), np.unique(ids)[:, None])
@@ -125,10 +123,8 @@ class Snapshot:
 
     def count(self, tokens: Sequence[str]) -> int:
         ids = self.word_ids(tokens)
-        query = statements.matching_one(schema.grams(len(ids), self.order), len(ids), ("count",))
-        return sum(
-            count for (count,) in self.connection.direct.rows(query, **schema.arguments(ids))
-        )
+        query = statements.matching_one(schema.grams(len(ids), self.order), len(ids), (RAW,))
+        return sum(count for (count,) in self.connection.direct.point(query, tuple(ids)))
 
     def context_sums(self, contexts: Ints, kinds: tuple[str, ...]) -> list[ContextSums]:
         """For each kind of count. They are stored if the followers are many, and else summed."""
@@ -140,30 +136,20 @@ class Snapshot:
             query = statements.few_followers(schema.grams(width + 1, self.order), width, kinds)
             asked, *packed = self.connection.direct.lookup(query, contexts[few]).T
             for sums, own in zip(by_kind, packed, strict=True):
-                for column, values in zip(sums, _unpacked(own), strict=True):
+                for column, values in zip(sums, statements.unpacked(own), strict=True):
                     column[few[asked]] = values
         return by_kind
 
-    def sums_of_one(self, context: Sequence[int], kind: str) -> ContextSums:
+    def sums_of_one(self, context: tuple[int, ...], kind: str) -> tuple[int, ...]:
         """As `context_sums`, without the cost of a batch."""
-        width, values = len(context), schema.arguments(context)
-        columns = ("followers", f"{kind}_total", f"{kind}_once", f"{kind}_twice")
-        stored = statements.matching_one(schema.contexts(width, self.order), width, columns)
-        if not (rows := self.connection.direct.rows(stored, **values)):
-            grams = schema.grams(width + 1, self.order)
-            summed = statements.few_followers_of_one(grams, width, kind)
-            rows = [_unpacked(self.connection.direct.rows(summed, **values)[0][0])]
-        return ContextSums(*np.array(rows).T)
+        query = statements.sums_of_one(len(context), self.order, kind)
+        (row,) = self.transaction.connection.direct.point(query, context)
+        return row[:-1] if row[-1] is None else statements.unpacked(row[-1])
 
     def counts_after(
         self, context: Sequence[int], words: Sequence[int], kinds: tuple[str, ...]
     ) -> Ints:
         """Row n - 1 has each word's count after the context's last n - 1 words."""
-        if len(words) == 1:  # The commonest case, without the cost of a batch.
-            query = statements.counts_of_one(self.order, kinds)
-            return np.array(
-                self.connection.direct.rows(query, **schema.arguments([*context, *words]))
-            ).T
         batch = np.array([(number, *context, word) for number, word in enumerate(words)])
         rows = self.connection.direct.feed(
             statements.counts_at_each_order(self.order, kinds), batch

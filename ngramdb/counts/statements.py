@@ -2,16 +2,27 @@
 
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import sqlalchemy as sa
 
 from ngramdb.database import schema
 from ngramdb.database.direct import Select
 from ngramdb.database.schema import Column, LookupJoin, batch, parameters, starts_with
+from ngramdb.text.tokenizers.sentences import BOS, UNK
 
 # A context with few followers has its four sums packed into one integer, lowest first:
 # followers seen twice, followers seen once, followers, and the total.
 SUM_BITS = (schema.MANY_FOLLOWERS - 1).bit_length()
+_ONE_SEEN_ONCE, _ONE_FOLLOWER, _ONE_IN_TOTAL = (1 << place * SUM_BITS for place in (1, 2, 3))
+FEW_WORDS = 32
+
+
+def unpacked(packed: Any) -> tuple[Any, Any, Any, Any]:
+    """Followers, total, once and twice, from an integer or an array of them."""
+    mask = (1 << SUM_BITS) - 1
+    followers, total = packed >> 2 * SUM_BITS & mask, packed >> 3 * SUM_BITS
+    return followers, total, packed >> SUM_BITS & mask, packed & mask
 
 
 def constant(number: int) -> Column:
@@ -49,13 +60,13 @@ def matching_one(table: sa.TableClause, width: int, columns: tuple[str, ...]) ->
 
 
 def _packed_sums(grams: sa.TableClause, kind: str, context: Sequence[Column]) -> Column:
-    count, follower = grams.c[kind], 1 << 2 * SUM_BITS
+    count = grams.c[kind]
     tally = sa.case(
-        (count == constant(1), constant(follower + (1 << SUM_BITS))),
-        (count == constant(2), constant(follower + 1)),
-        else_=constant(follower),
+        (count == constant(1), constant(_ONE_FOLLOWER + _ONE_SEEN_ONCE)),
+        (count == constant(2), constant(_ONE_FOLLOWER + 1)),
+        else_=constant(_ONE_FOLLOWER),
     )
-    total = sa.func.sum(count * constant(1 << 3 * SUM_BITS) + tally)
+    total = sa.func.sum(count * constant(_ONE_IN_TOTAL) + tally)
     packed = sa.cast(sa.func.coalesce(total, constant(0)), sa.BigInteger)
     return sa.select(packed).where(starts_with(grams, context)).scalar_subquery()
 
@@ -67,8 +78,56 @@ def few_followers(grams: sa.TableClause, width: int, kinds: tuple[str, ...]) -> 
 
 
 @cache
-def few_followers_of_one(grams: sa.TableClause, width: int, kind: str) -> Select:
-    return sa.select(_packed_sums(grams, kind, parameters(width)))
+def id_of_word() -> Select:
+    return sa.select(schema.words.c.id).where(schema.words.c.word == parameters(1)[0])
+
+
+@cache
+def few_words() -> Select:
+    """From one word up to another, `<s>` and `<unk>` apart."""
+    words, (first, beyond) = schema.words.c, parameters(2)
+    is_no_marker = words.id.not_in([constant(BOS), constant(UNK)])
+    between = sa.select(words.word).where(words.word >= first, words.word < beyond, is_no_marker)
+    return between.suffix_with(f"LIMIT {FEW_WORDS}")  # `limit` would bind more parameters.
+
+
+@cache
+def endings(n: int, order: int, kinds: tuple[str, ...], with_sums: bool) -> Select:
+    """For an n-gram's last 2, 3, … words, or for one word alone: its count, and its packed sums.
+
+    Those are 0 for a frequent one. Both are null if it is absent, and then there may be no row.
+    """
+    key, columns = parameters(n), []
+    shorter = joined = schema.grams(min(n, 2), order).alias()
+    where = starts_with(shorter, key[-2:])
+    for length in range(min(n, 2), n + 1):
+        grams, sums = shorter, constant(0)
+        if length > 2:
+            grams = schema.grams(length, order).alias()
+            matches = starts_with(grams, [key[-length], *list(shorter.c)[: length - 1]])
+            shorter, joined = grams, joined.outerjoin(grams, matches)  # type: ignore[assignment]
+        if with_sums and length < len(kinds):
+            followers, count = schema.grams(length + 1, order), grams.c["count"]
+            summed = _packed_sums(followers, kinds[length], list(grams.c)[:length])
+            sums = sa.case(
+                (count == constant(1), constant(_ONE_FOLLOWER + _ONE_SEEN_ONCE + _ONE_IN_TOTAL)),
+                (count < constant(schema.MANY_FOLLOWERS), summed),
+                else_=sums,
+            )
+        columns += [grams.c[kinds[length - 1]], sums.label(None)]
+    return sa.select(*columns).select_from(joined).where(where)
+
+
+@cache
+def sums_of_one(width: int, order: int, kind: str) -> Select:
+    """A context's four sums if they are stored, and otherwise nulls and then the packed ones."""
+    stored, key = schema.contexts(width, order), parameters(width)
+    sums = [stored.c[name] for name in schema.sum_columns([kind])]
+    packed = _packed_sums(schema.grams(width + 1, order), kind, key)
+    one_row = sa.select(constant(1).label("one")).subquery()
+    return sa.select(*sums, sa.case((sums[0].is_(None), packed))).select_from(
+        one_row.outerjoin(stored, starts_with(stored, key))
+    )
 
 
 def _counts_of_endings(order: int, kinds: tuple[str, ...], ngram: Sequence[Column]) -> list[Column]:
@@ -85,11 +144,6 @@ def _counts_of_endings(order: int, kinds: tuple[str, ...], ngram: Sequence[Colum
 def counts_at_each_order(order: int, kinds: tuple[str, ...]) -> Select:
     number, *ngram = batch(len(kinds) + 1).c
     return sa.select(number, *_counts_of_endings(order, kinds, ngram))
-
-
-@cache
-def counts_of_one(order: int, kinds: tuple[str, ...]) -> Select:
-    return sa.select(*_counts_of_endings(order, kinds, parameters(len(kinds))))
 
 
 @cache

@@ -127,6 +127,9 @@ class Backend(ABC):
         """
         return nullcontext()
 
+    def leave_readers_behind(self) -> None:  # noqa: B027
+        """Before a write, where the database itself keeps no older state for open reads."""
+
     def reading_blocks_writers(self) -> bool:
         """Asked during a read. If so, a lasting one must `let_writers_pass` first."""
         return False

@@ -27,7 +27,7 @@ class Connection(ABC):
     def __init__(self, sqlalchemy: sa.Connection) -> None:
         self.sqlalchemy = sqlalchemy
         self.driver: Any = sqlalchemy.connection.dbapi_connection
-        self._in_transaction = False
+        self._in_transaction = self.is_writing = False
 
     def execute(self, statement: sa.Executable, parameters: Any = None) -> Result:
         return self.sqlalchemy.execute(statement, parameters)
@@ -48,7 +48,7 @@ class Connection(ABC):
                 )
             yield
             return
-        self._in_transaction = True
+        self._in_transaction, self.is_writing = True, write
         try:
             self.begin(write)
             yield
@@ -58,7 +58,7 @@ class Connection(ABC):
                 self.driver.rollback()
             raise
         finally:
-            self._in_transaction = False
+            self._in_transaction = self.is_writing = False
 
     def turn(self) -> AbstractContextManager[None]:
         """A writer's place in the queue, where `begin` does not take it."""

@@ -70,14 +70,20 @@ class Database:
             raise
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if not (self.backend.in_memory and self.stored_settings()):
-            return Database, (self.backend.address, self.requested)
-        with self.backend.borrow() as connection:
-            return Database, (None, self.requested), connection.driver.serialize()
+        """A store in memory goes whole. Of others the revision goes, as tools cache by pickles."""
+        arguments = self.backend.address, self.requested
+        if not self.stored_settings():
+            return Database, arguments
+        with self.read() as transaction:
+            if self.backend.in_memory:
+                return Database, (None, self.requested), transaction.connection.driver.serialize()
+            revision = transaction.connection.execute(sa.select(schema.state.c.revision)).scalar()
+        return Database, arguments, revision
 
-    def __setstate__(self, image: bytes) -> None:
-        with self.backend.borrow() as connection:
-            connection.driver.deserialize(image)
+    def __setstate__(self, image: bytes | int) -> None:
+        if isinstance(image, bytes):
+            with self.backend.borrow() as connection:
+                connection.driver.deserialize(image)
 
     def stored_settings(self) -> Settings | None:
         """None until the first write, here or elsewhere, has created the store."""
@@ -147,6 +153,7 @@ class Database:
                 backend = stack.enter_context(backend.for_new_store(new.as_private_as))
             elif self.format != migrate.HEAD:
                 self._upgrade()
+            backend.leave_readers_behind()
             connection = stack.enter_context(backend.borrow())
             stack.enter_context(connection.turn())
             with connection.transaction(write=True):
@@ -168,6 +175,7 @@ class Database:
 
     def scrub(self) -> None:
         """Remove every trace of deleted rows, as far as the database allows."""
+        self.backend.leave_readers_behind()
         with self.backend.borrow() as connection:
             connection.scrub()
 

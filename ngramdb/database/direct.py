@@ -1,18 +1,20 @@
 """The statements that run on the driver's own cursor. All others go through `Connection.execute`.
 
 SQLAlchemy's execution takes about 17 µs a statement and then handles each parameter in Python.
-That is too much on two paths:
+That is too much on three paths:
 
-- `rows`: one probability is six point lookups, which take SQLite 2 µs each. One `add` has six
-  small statements, which after a commit has emptied the caches would take a sixth of its time.
+- `point`: each step of a scorer is one statement, which takes SQLite 4 µs.
+- `rows`: one `add` has six small statements, which after a commit has emptied the caches would
+  take a sixth of its time.
 - `feed` and `append`: a batch has up to millions of values, which go as one array.
 
 SQLAlchemy still builds these statements, and compiles each of them once.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
+from operator import itemgetter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -29,6 +31,8 @@ Row = tuple[Any, ...]
 
 class DirectCursor(ABC):
     dialect: ClassVar[sa.Dialect]
+    positional_dialect: ClassVar[sa.Dialect]
+    is_in_process: ClassVar[bool]  # Otherwise each statement costs a round trip.
 
     @abstractmethod
     def run(self, text: str, values: Any = ()) -> list[Row]:
@@ -37,6 +41,11 @@ class DirectCursor(ABC):
     def rows(self, statement: Statement, /, **values: object) -> list[Row]:
         text, constants = _compiled(type(self), statement)
         return self.run(text, constants | values if constants else values)
+
+    def point(self, statement: Statement, key: tuple[object, ...]) -> list[Row]:
+        """As `rows`, for a statement whose only parameters are `schema.parameters`."""
+        text, in_their_order = _positional(type(self), statement)
+        return self.run(text, in_their_order(key))
 
     def matrix(self, select: Select, /, **values: object) -> Ints:
         """The rows of a select of integers, fetched as one value a column."""
@@ -102,6 +111,13 @@ class DirectCursor(ABC):
 def _compiled(kind: type[DirectCursor], statement: Statement) -> tuple[str, dict[str, object]]:
     compiled: Any = statement.compile(dialect=kind.dialect)
     return str(compiled), {name: own for name, own in compiled.params.items() if own is not None}
+
+
+@cache
+def _positional(kind: type[DirectCursor], statement: Statement) -> tuple[str, Callable[[Any], Any]]:
+    compiled: Any = statement.compile(dialect=kind.positional_dialect)
+    places = [schema.ID_NAMES.index(name) for name in compiled.positiontup]
+    return str(compiled), tuple if len(places) == 1 else itemgetter(*places)
 
 
 def literal_sql(kind: type[DirectCursor], statement: Statement) -> str:

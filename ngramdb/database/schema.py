@@ -83,7 +83,7 @@ def contexts(n: int, order: int) -> sa.TableClause:
 
 def key_width(table: sa.TableClause) -> int:
     """How many word ids a row begins with."""
-    return sum(name in _ID_NAMES for name in table.c.keys())  # noqa: SIM118
+    return sum(name in ID_NAMES for name in table.c.keys())  # noqa: SIM118
 
 
 def count_tables(order: int) -> list[sa.TableClause]:
@@ -112,10 +112,10 @@ def parameters(n: int) -> list[Column]:
 
 def arguments(ids: Sequence[int]) -> dict[str, int]:
     """Values for `parameters`."""
-    return dict(zip(_ID_NAMES, ids, strict=False))
+    return dict(zip(ID_NAMES, ids, strict=False))
 
 
-_ID_NAMES = _ids(MAX_ORDER)
+ID_NAMES = _ids(MAX_ORDER)
 
 
 class LookupJoin(sa.Join):

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ngramdb.common.arrays import Floats, Ints, row_order, run_starts
-from ngramdb.frozen.hashed import HashedModel
-from ngramdb.frozen.trie import Header, Layer, Trie, key_of, linear, log10
+from ngramdb.frozen.backoff_model import BackoffModel
+from ngramdb.frozen.trie import Header, Layer, Trie, key_of, log10
 from ngramdb.text.tokenizers.sentences import BOS, FIRST_WORD, UNK
 
 
@@ -27,11 +27,11 @@ def _usable(ngrams: Ints) -> Ints:
     return usable.nonzero()[0]
 
 
-def _union(header: Header, models: Sequence[HashedModel]) -> Trie:
+def _union(header: Header, models: Sequence[BackoffModel]) -> Trie:
     """A trie of zeros with every model's n-grams, and their prefixes and suffixes."""
     words = list(dict.fromkeys(word for model in models for word in model.words))
     place = {word: at for at, word in enumerate(words)}
-    listed: list[list[Ints]] = [[] for _ in range(max(len(model.orders) for model in models))]
+    listed: list[list[Ints]] = [[] for _ in range(max(len(model.sizes) for model in models))]
     for model in models:
         renumbered = np.array([place[word] for word in model.words], np.int32)
         for group, (ngrams, _) in zip(listed, model.listed(), strict=False):
@@ -50,7 +50,7 @@ def _union(header: Header, models: Sequence[HashedModel]) -> Trie:
 
 
 def _fill_probabilities(
-    trie: Trie, models: Sequence[HashedModel], weights: Sequence[float]
+    trie: Trie, models: Sequence[BackoffModel], weights: Sequence[float]
 ) -> None:
     own_ids = [model.ids_of(trie.words) for model in models]
     for n, layer in enumerate(trie.layers, 1):
@@ -64,7 +64,7 @@ def _fill_probabilities(
         layer.logs[:] = np.minimum(log10(mixed), 0)
 
 
-def trie_of(model: HashedModel) -> Trie:
+def trie_of(model: BackoffModel) -> Trie:
     trie = _union(model.header, [model])
     _fill_probabilities(trie, [model], [1])
     for layer, (ngrams, backoffs) in zip(trie.layers[:-1], model.listed(), strict=False):
@@ -73,11 +73,9 @@ def trie_of(model: HashedModel) -> Trie:
     return trie
 
 
-def mixed_trie(header: Header, models: Sequence[HashedModel], weights: Sequence[float]) -> Trie:
+def mixed_trie(header: Header, models: Sequence[BackoffModel], weights: Sequence[float]) -> Trie:
     trie = _union(header, models)
     _fill_probabilities(trie, models, weights)
-    # Files from other tools often set some mass aside for <s>.
-    unigrams = trie.layers[0].logs
-    unigrams[BOS + 1 :] -= np.log10(linear(unigrams[BOS + 1 :]).sum())
+    trie.normalise_unigrams()  # Files from other tools often set some mass aside for <s>.
     trie.renormalise()
     return trie

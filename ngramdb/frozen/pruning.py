@@ -1,4 +1,4 @@
-"""How much to prune, and pruning by relative entropy (Stolcke, 1998)."""
+"""How much to prune, and pruning to a word list or by relative entropy (Stolcke, 1998)."""
 
 import math
 from collections.abc import Sequence
@@ -9,8 +9,10 @@ import numpy as np
 
 from ngramdb.common.arrays import Floats, Ints
 from ngramdb.common.errors import UsageError, require_whole_number
+from ngramdb.common.feedback import log
+from ngramdb.frozen.layout import WORD_MASK
 from ngramdb.frozen.trie import Trie, linear, slices
-from ngramdb.text.tokenizers.sentences import BOS, EOS
+from ngramdb.text.tokenizers.sentences import BOS, EOS, FIRST_WORD
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,23 @@ class Pruning:
                 f"as in 0,0,1; not {given}"
             )
         return given + given[-1:] * (order - len(given))
+
+
+def restrict(trie: Trie, words: Sequence[str]) -> None:
+    """Drop the n-grams that hold any other word. Unigrams and back-off weights take up the mass."""
+    allowed = set(words)
+    masks = [np.array([word in allowed for word in trie.words])]
+    if not masks[0][FIRST_WORD:].any():
+        raise UsageError("the model has none of the listed words; check their case and spelling")
+    if lacking := len(allowed.difference(trie.words)):
+        log.warning("the model lacks %s of the listed words, so they stay unknown", f"{lacking:,}")
+    masks[0][:FIRST_WORD] = True
+    for layer in trie.layers[1:]:
+        masks.append(masks[-1][layer.parents] & masks[0][layer.keys & WORD_MASK])
+    trie.keep(masks)
+    if trie.header.normalised:
+        trie.normalise_unigrams()
+        trie.renormalise()
 
 
 def prune_by_entropy(trie: Trie, pruning: Pruning) -> None:

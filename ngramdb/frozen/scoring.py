@@ -1,125 +1,120 @@
-"""Scoring with a frozen model: strings in, on all cores."""
+"""Scoring with a frozen model: a word or a sentence in one kernel call, a batch on all cores."""
 
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
+from functools import cached_property, partial
 
-import numpy as np
-
-from ngramdb.common.arrays import Bools, Floats, Ints
-from ngramdb.common.errors import UsageError
+from ngramdb.common.answers import Answers
 from ngramdb.common.threads import threaded_map, usable_cores
-from ngramdb.frozen.hashed import HashedModel, kernels
+from ngramdb.frozen.backoff_model import BackoffModel
+from ngramdb.frozen.plain_text import PlainText
+from ngramdb.frozen.state import LARGEST_LOG, FrozenState
 from ngramdb.model.base import LanguageModel
-from ngramdb.model.state import ModelState, Scores, Shortlist
-from ngramdb.model.totals import Totals
-from ngramdb.text.arguments import Tokens
-from ngramdb.text.passages import Passage, as_lines, batches, make_passage, passage_of
+from ngramdb.model.scorer import Scorer
+from ngramdb.model.state import ModelState
+from ngramdb.model.totals import Totals, log_of_base
+from ngramdb.text.arguments import Tokens, as_context, as_word, ready_tokens
+from ngramdb.text.passages import batches, passage_of
 from ngramdb.text.tokenizers.base import Tokenizer
-from ngramdb.text.tokenizers.sentences import BOS, GAP, UNK
+from ngramdb.text.tokenizers.sentences import BOS
 
-_BATCH_CHARACTERS = 1 << 18  # Small enough for a batch's arrays to stay in the cache.
-
-
-class FrozenState(ModelState):
-    def __init__(self, hashed: HashedModel) -> None:
-        self.hashed = hashed
-
-    def score_ids(self, ids: Ints) -> Scores:
-        return Scores(self.hashed.log_probabilities(ids), ids == UNK)
-
-    def score(self, passage: Passage, words: Sequence[str]) -> Scores:
-        return self.score_ids(np.append(self.hashed.ids_of(words), GAP).take(passage.ids))
-
-    def _after(self, context: Sequence[str], ids: Ints) -> Floats:
-        known = self.hashed.ids_of(context)
-        ngrams = np.column_stack([np.broadcast_to(known, (len(ids), len(known))), ids])
-        return np.exp(self.hashed.last_word_logs(ngrams))
-
-    def after(self, context: Sequence[str], words: Sequence[str]) -> tuple[Floats, Bools]:
-        ids = self.hashed.ids_of(words)
-        return self._after(context, ids), ids == UNK
-
-    @cached_property
-    def _spelling(self) -> tuple[list[str], Ints]:
-        words = self.hashed.words
-        ids = sorted(set(range(len(words))) - {BOS, UNK}, key=words.__getitem__)
-        return [words[number] for number in ids], np.array(ids)
-
-    def vocabulary(self) -> list[str]:
-        return self._spelling[0]
-
-    def distribution(self, context: Sequence[str]) -> Floats:
-        return self._after(context, self._spelling[1])
-
-    def shortlist(
-        self, context: Sequence[str], prefix: str, size: int, thorough: bool
-    ) -> Shortlist:
-        """Hash tables cannot list followers, so every word with the prefix is scored."""
-        words, ids = self._spelling
-        first, last = (bisect_left(words, prefix + end) for end in ("", "\U0010ffff" * 4))
-        if last - first <= size:
-            return Shortlist(words[first:last], 0)
-        probabilities = self._after(context, ids[first:last])
-        ranks = np.argpartition(-probabilities, size)
-        return Shortlist(
-            [words[first + at] for at in ranks[:size]], float(probabilities[ranks[size]])
-        )
-
-    def frequencies(self, words: Sequence[str]) -> Ints:
-        raise UsageError("min_count needs counts, which a frozen model lacks; use the store")
+_BATCH_CHARACTERS = 1 << 18  # Small enough for a batch to stay in the cache.
+_LOG_10 = math.log(10)
 
 
-class FrozenScorer(LanguageModel):
-    def __init__(self, hashed: HashedModel, threads: int | None = None) -> None:
-        self.hashed = hashed
+class FrozenScorer(Scorer):
+    """Its `step` runs no Python code for an ordinary word."""
+
+    def __init__(self, state: FrozenState, base: float) -> None:
+        state.arrays.prepare_states()
+        opened = nullcontext(state), state.arrays.header.tokenizer, base
+        super().__init__(*opened)
+        if state.arrays.has_normal_words:
+            scale = _LOG_10 / log_of_base(base)
+            vars(self)["step"] = state.quick_step(scale, Scorer(*opened).step)
+
+    def close(self) -> None:
+        super().close()
+        vars(self).pop("step", None)
+
+
+class FrozenLanguageModel(LanguageModel):
+    def __init__(self, arrays: BackoffModel, threads: int | None = None) -> None:
+        self.arrays = arrays
         self.threads = threads or usable_cores()
-        self._state = FrozenState(hashed)
-        self._separates = np.zeros(256, bool)
-        self._separates[list(self.tokenizer.separators + b"\n")] = True
+        self._state = state = FrozenState(arrays)
+        self._ids = Answers(partial(_id_of_ready_token, state))
+        self._word_ids = Answers(partial(_id_of_word, state))
 
     @property
     def order(self) -> int:
-        return len(self.hashed.orders)
+        return len(self.arrays.sizes)
 
     @property
     def tokenizer(self) -> Tokenizer:
-        return self.hashed.header.tokenizer
+        return self.arrays.header.tokenizer
 
     @property
     def smoothing(self) -> str:
-        return self.hashed.header.smoothing
+        return self.arrays.header.smoothing
 
     @property
     def normalised(self) -> bool:
-        return self.hashed.header.normalised
+        return self.arrays.header.normalised
 
     def state(self, lasting: bool = False) -> AbstractContextManager[ModelState]:
         return nullcontext(self._state)
+
+    def scorer(self, *, base: float = math.e) -> Scorer:
+        return FrozenScorer(self._state, base)
+
+    @cached_property
+    def _plain(self) -> PlainText:
+        return PlainText(self.arrays)
+
+    def probability(self, word: Tokens, context: Tokens | None = None) -> float:
+        follow, ids, state = self._state.listed_log, self._ids, self._state.empty
+        try:
+            last = self._word_ids[word]
+            for token in context if isinstance(context, (list, tuple)) else self._history(context):
+                state = follow(state, ids[token])[1]
+        except TypeError:  # A list cannot be remembered.
+            return super().probability(word, context)
+        return 0.0 if last == BOS else 10.0 ** min(follow(state, last)[0], LARGEST_LOG)
+
+    def _history(self, context: Tokens | None) -> list[str]:
+        header = self.arrays.header
+        return as_context(context, header.tokenizer, len(self.arrays.sizes))
+
+    def sentence_log_probability(
+        self, sentence: Tokens, *, base: float = math.e, bos: bool = True, eos: bool = True
+    ) -> float:
+        log = self._plain.score(sentence, bos, eos)
+        if log != log:
+            return super().sentence_log_probability(sentence, base=base, bos=bos, eos=eos)
+        return log if base is math.e else log / (_LOG_10 if base == 10 else log_of_base(base))
 
     def _totals(
         self, items: Iterable[Tokens], bos: bool, eos: bool, lasting: bool
     ) -> Iterator[Totals]:
         def score(batch: list[Tokens]) -> Totals:
-            strings = as_lines(batch) if self.tokenizer.separators else None
-            if strings and (split := self._split(*strings)):
-                passage = make_passage(*split, bos, eos)
-                return Totals.of(passage, self._state.score_ids(passage.ids))
-            passage, words = passage_of(batch, self.tokenizer, bos, eos)
-            return Totals.of(passage, self._state.score(passage, words))
+            totals, doubtful = plain.totals(batch, bos, eos)
+            if len(doubtful):
+                others = [batch[at] for at in doubtful.tolist()]
+                passage, words = passage_of(others, self.tokenizer, bos, eos)
+                scored = Totals.of(passage, self._state.score(passage, words))
+                for column, values in zip(totals, scored, strict=True):
+                    column[doubtful] = values
+            return totals
 
+        plain = self._plain
         return threaded_map(score, batches(items, _BATCH_CHARACTERS), self.threads)
 
-    def _split(self, lines: list[str], last_lines: Ints) -> tuple[Ints, Ints] | None:
-        """As `encode_items`, without making a string of each token. None if it has markers."""
-        spaced = self.tokenizer.spaced
-        if not self.tokenizer.lowercase:  # Then ASCII needs no normalising.
-            lines = [line if line.isascii() else spaced(line) for line in lines]
-        else:
-            lines = list(map(spaced, lines))
-        if ">" in (joined := "\n".join(lines) + "\n") and "s>" in joined:
-            return None
-        text = np.frombuffer(joined.encode(), np.uint8)
-        raw = self.hashed.ids_of_hashes(kernels().hash_tokens(text, self._separates, ord("\n")))
-        return raw, (raw == GAP).nonzero()[0][last_lines]
+
+def _id_of_ready_token(state: FrozenState, token: str) -> int:
+    return state.id_of(ready_tokens([token], state.arrays.header.tokenizer)[0])
+
+
+def _id_of_word(state: FrozenState, word: Tokens) -> int:
+    return state.id_of(as_word(word, state.arrays.header.tokenizer))

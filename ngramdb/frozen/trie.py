@@ -7,14 +7,16 @@ sorted, word i is row i of the first layer, and every prefix and suffix is prese
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ngramdb.common.arrays import Bools, Floats, Ints
+from ngramdb.frozen.layout import WORD_MASK, mark_contexts
 from ngramdb.text.tokenizers.base import Tokenizer
+from ngramdb.text.tokenizers.sentences import BOS
 
-WORD_MASK = 0xFFFFFFFF
 LOWEST_LOG = -100.0
 # Opens an ARPA file of scores. ARPA has no way to say that, but readers skip a comment.
 NOT_NORMALISED = b"# These are stupid-backoff scores, not probabilities."
@@ -64,6 +66,17 @@ class Trie:
     layers: list[Layer]
     # For each order but the top, the share of the training text's contexts that each row is.
     frequencies: list[Floats] | None = None
+
+    @property
+    def sizes(self) -> list[int]:
+        """N-grams by order."""
+        return [len(layer.keys) for layer in self.layers]
+
+    def mark_contexts(self) -> None:
+        for below, layer in pairwise(self.layers):
+            below.backoffs[below.backoffs == 0] = 0
+            for part in slices(len(layer.keys)):
+                mark_contexts(below.backoffs, layer.keys[part] >> 32)
 
     def rows_of(self, ngrams: Ints) -> Ints:
         """The row of each n-gram, which must be present. Quickest when they are sorted."""
@@ -133,6 +146,10 @@ class Trie:
                 )
         # Rounding can leave less than nothing.
         return np.maximum(masses[0], 1e-9), np.maximum(masses[1], 1e-9)
+
+    def normalise_unigrams(self) -> None:
+        predicted = self.layers[0].logs[BOS + 1 :]
+        predicted -= np.log10(linear(predicted).sum())
 
     def renormalise(self) -> None:
         """Set each back-off weight so that its context sums to 1."""

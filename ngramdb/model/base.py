@@ -4,17 +4,19 @@ import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 
 import numpy as np
 
 from ngramdb.common.arrays import Floats
-from ngramdb.common.errors import UsageError, require_whole_number
+from ngramdb.common.errors import EmptyModelError, UsageError, require_whole_number
 from ngramdb.common.feedback import log
 from ngramdb.common.rows import Rows
+from ngramdb.common.runs import EndsRun, runs
 from ngramdb.model.generation import sample_sentence
 from ngramdb.model.misfit import watched
 from ngramdb.model.prediction import Prediction, best_words
+from ngramdb.model.scorer import Scorer, is_in_vocabulary, whole_distribution, whole_vocabulary
 from ngramdb.model.state import ModelState
 from ngramdb.model.totals import Evaluation, Totals, log_of_base, logarithm
 from ngramdb.text.arguments import (
@@ -25,11 +27,12 @@ from ngramdb.text.arguments import (
     as_phrase,
     as_word,
     items_of,
+    ready_tokens,
     refuse_file_name,
     resolved,
     sentences_of,
 )
-from ngramdb.text.passages import batches, passage_of
+from ngramdb.text.passages import batches, one_short_sentence, passage_of
 from ngramdb.text.tokenizers.base import BEGIN, END, Tokenizer, check_text
 
 # Each distinct n-gram of a batch is looked up once, so large batches are much quicker.
@@ -39,6 +42,14 @@ BATCH_CHARACTERS = 1 << 23
 def _runs_code(text: Text) -> bool:
     """Whether reading it may run the caller's code, as a generator does."""
     return not isinstance(text, Sequence | os.PathLike | Files)
+
+
+def _stepped(state: ModelState, history: list[str], tokens: list[str]) -> float:
+    log, context, follow = 0.0, state.context_of(history), state.follow
+    for token in tokens:
+        probability, context, _, _ = follow(context, token)
+        log += math.log(probability) if probability else -math.inf
+    return log
 
 
 class LanguageModel(ABC):
@@ -69,12 +80,35 @@ class LanguageModel(ABC):
     def warn_if_trained_on(self, files: Files) -> None:  # noqa: B027
         """Say so if a file is not held out."""
 
+    def scorer(self, *, base: float = math.e) -> Scorer:
+        """For one word at a time: `log_p, state = scorer.step(state, word)`. Use it in `with`."""
+        return Scorer(self.state(lasting=True), self.tokenizer, base)
+
+    def __contains__(self, word: object) -> bool:
+        if not (isinstance(word, str) and self.tokenizer.ready(word)):
+            return False
+        (token,) = ready_tokens([word], self.tokenizer)
+        with suppress(EmptyModelError), self.state() as state:
+            return is_in_vocabulary(state, token)
+        return False
+
+    def vocabulary(self) -> list[str]:
+        """The words and `</s>` in order of code point, and then `<unk>`. `in` tests for them."""
+        with self.state() as state:
+            return whole_vocabulary(state)
+
+    def distribution(self, context: Tokens | None = None) -> Floats:
+        """The probability of each word of `vocabulary` after a context."""
+        history = as_context(context, self.tokenizer, self.order)
+        with self.state() as state:
+            return whole_distribution(state, state.context_of(history))
+
     def probability(self, word: Tokens, context: Tokens | None = None) -> float:
         """P(word | context). The context starts a sentence only if it begins with `<s>`."""
         tokenizer = self.tokenizer
         token, history = as_word(word, tokenizer), as_context(context, tokenizer, self.order)
         with self.state() as state:
-            return 0.0 if token == BEGIN else float(state.after(history, [token])[0][0])
+            return 0.0 if token == BEGIN else state.follow(state.context_of(history), token)[0]
 
     def log_probability(
         self, word: Tokens, context: Tokens | None = None, *, base: float = math.e
@@ -86,7 +120,12 @@ class LanguageModel(ABC):
         self, sentence: Tokens, *, base: float = math.e, bos: bool = True, eos: bool = True
     ) -> float:
         """Of a string or a list of tokens. Turn `bos` or `eos` off to score a fragment."""
-        return float(self.log_probabilities([sentence], base=base, bos=bos, eos=eos)[0])
+        divisor, tokens = log_of_base(base), one_short_sentence(sentence, self.tokenizer)
+        with self.state() as state:
+            if tokens and state.steps_are_quick:
+                return _stepped(state, [BEGIN] * bos, tokens + [END] * eos) / divisor
+            passage, words = passage_of([sentence], self.tokenizer, bos, eos)
+            return float(state.score(passage, words).logs.sum()) / divisor
 
     def sentence_probability(
         self, sentence: Tokens, *, bos: bool = True, eos: bool = True
@@ -107,11 +146,21 @@ class LanguageModel(ABC):
         self, text: Text, *, base: float = math.e, bos: bool = True, eos: bool = True
     ) -> Iterator[Evaluation]:
         """Stream an `Evaluation` for each item, in order."""
+        return self.evaluations_by_runs(items_of(text, self.tokenizer), None, base, bos, eos)
+
+    def evaluations_by_runs(
+        self, items: Iterable[Tokens], ends_run: EndsRun, base: float, bos: bool, eos: bool
+    ) -> Iterator[Evaluation]:
+        """Each run is answered, from the model as it is then, before the next is asked for."""
         divisor, normalised = log_of_base(base), self.normalised
-        batched = self._totals(
-            self._watched(items_of(text, self.tokenizer)), bos, eos, lasting=True
+        return (
+            each
+            for number, run in enumerate(runs(items, ends_run))
+            for totals in self._totals(
+                run if number else self._watched(run), bos, eos, lasting=True
+            )
+            for each in totals.evaluations(divisor, normalised)
         )
-        return (each for totals in batched for each in totals.evaluations(divisor, normalised))
 
     def evaluate(
         self, text: Text, *, base: float = math.e, bos: bool = True, eos: bool = True
@@ -152,7 +201,8 @@ class LanguageModel(ABC):
         history = as_context(context, self.tokenizer, self.order)
         start = self.tokenizer.prefix(check_text(prefix))
         with self.state() as state:
-            return Rows(Prediction, best_words(state, history, start, k, min_count, include_end))
+            best = best_words(state, state.context_of(history), start, k, min_count, include_end)
+        return Rows(Prediction, best)
 
     def generate(
         self,
@@ -179,7 +229,7 @@ class LanguageModel(ABC):
             history.insert(0, BEGIN)
         with self.state() as state:
             tokens += sample_sentence(
-                state, self.order, history, random, max_words, temperature, top_k
+                state, state.context_of(history), random, max_words, temperature, top_k
             )
         return tokenizer.join([token for token in tokens if token not in (BEGIN, END)])
 

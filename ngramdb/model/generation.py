@@ -4,7 +4,7 @@ import numpy as np
 
 from ngramdb.common.arrays import Floats
 from ngramdb.common.errors import UsageError
-from ngramdb.model.state import ModelState
+from ngramdb.model.state import Context, ModelState
 from ngramdb.text.tokenizers.base import END
 
 _BLOCK = 512
@@ -12,8 +12,7 @@ _BLOCK = 512
 
 def sample_sentence(
     state: ModelState,
-    order: int,
-    history: list[str],
+    context: Context,
     random: np.random.Generator,
     max_words: int,
     temperature: float,
@@ -22,7 +21,7 @@ def sample_sentence(
     vocabulary = state.vocabulary()
     words: list[str] = []
     while len(words) < max_words:
-        weights = state.distribution(history)
+        weights = state.distribution(context)
         if not weights.any():
             if words:
                 break
@@ -34,7 +33,7 @@ def sample_sentence(
         if word == END:
             break
         words.append(word)
-        history = [*history, word][max(len(history) + 2 - order, 0) :]
+        context = state.follow(context, word)[1]
     return words
 
 

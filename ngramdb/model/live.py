@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,36 +15,22 @@ from ngramdb.database.database import Database
 from ngramdb.database.schema import COUNTS_OF_COUNTS
 from ngramdb.model.base import LanguageModel
 from ngramdb.model.evidence import (
-    contexts_from,
-    empty_context,
     gather,
-    kinds_of,
     logs_of,
     probabilities_from,
 )
 from ngramdb.model.spec import ModelSpec, default_smoothing
-from ngramdb.model.state import ModelState, Scores, Shortlist
+from ngramdb.model.state import Context, ModelState, Scores, Shortlist, Step
+from ngramdb.model.stepping import Ids, Memory, Stepper, remember
 from ngramdb.smoothing import SMOOTHERS
-from ngramdb.smoothing.base import Smoother, Weights
 from ngramdb.sources.arrivals import stored_among
 from ngramdb.text.arguments import Files
 from ngramdb.text.passages import Passage
-from ngramdb.text.tokenizers.base import Tokenizer
+from ngramdb.text.tokenizers.base import BREAK, Tokenizer
 from ngramdb.text.tokenizers.sentences import BOS, GAP, UNK
 
-_CACHED_CONTEXTS = 20_000
 _CACHED_FOLLOWER_LISTS = 500
 _NO_COUNT = np.zeros(1, np.int64)
-
-Context = tuple[int, ...]
-
-
-class SeenContext(NamedTuple):
-    """One seen context on the way from no context up to the whole of it."""
-
-    context: Context
-    followers: int
-    weights: Weights
 
 
 @dataclass
@@ -52,10 +38,9 @@ class Fitted:
     """A smoother and what was worked out with it, good until the store's next write."""
 
     revision: int
-    smoother: Smoother
-    kinds: tuple[str, ...]
-    seen_suffixes: dict[Context, list[SeenContext]] = field(default_factory=dict)
-    followers: dict[Context, Ints] = field(default_factory=dict)
+    memory: Memory
+    followers: dict[Ids, Ints] = field(default_factory=dict)
+    completions: dict[str, str] = field(default_factory=dict)  # Of prefixes, if they are few.
     # The sorted words that can be generated, and each id's place among them.
     spelling: tuple[list[str], Ints] | None = None
     unigrams: Floats | None = None
@@ -97,8 +82,8 @@ class LiveModel(LanguageModel):
         with read_snapshot(self.database, lasting) as snapshot:
             fitted = self._fitted
             if fitted is None or fitted.revision != snapshot.revision:
-                smoother = self.spec.fit(snapshot)
-                fitted = self._fitted = Fitted(snapshot.revision, smoother, kinds_of(smoother))
+                memory = Memory(snapshot, self.spec.fit(snapshot))
+                fitted = self._fitted = Fitted(snapshot.revision, memory)
             yield LiveState(snapshot, fitted)
 
     def warn_if_trained_on(self, files: Files) -> None:
@@ -117,10 +102,18 @@ def store_ids(snapshot: Snapshot, passage: Passage, words: Sequence[str]) -> Int
 class LiveState(ModelState):
     def __init__(self, snapshot: Snapshot, fitted: Fitted) -> None:
         self.snapshot = snapshot
-        self.smoother = fitted.smoother
-        self.kinds = fitted.kinds
+        self.smoother = fitted.memory.smoother
+        self.kinds = fitted.memory.kinds
         self._fitted = fitted
-        self._order = len(fitted.kinds)
+        self._stepper = Stepper(snapshot, fitted.memory)
+        self.empty = self._stepper.empty
+        self.steps_are_quick = snapshot.connection.direct.is_in_process
+
+    def follow(self, context: Context, token: str) -> Step:
+        return self._stepper.follow(context, token)
+
+    def context_of(self, tokens: Sequence[str]) -> Context:
+        return self._stepper.context_of(tokens)
 
     def score(self, passage: Passage, words: Sequence[str]) -> Scores:
         ids = store_ids(self.snapshot, passage, words)
@@ -130,53 +123,31 @@ class LiveState(ModelState):
     def _ids(self, words: Sequence[str]) -> list[int]:
         return [UNK if number == NOT_FOUND else number for number in self.snapshot.word_ids(words)]
 
-    def _seen_suffixes(self, context: Context) -> list[SeenContext]:
-        """The context's seen suffixes, shortest first."""
-        seen_suffixes = self._fitted.seen_suffixes
-        if (suffixes := seen_suffixes.get(context)) is not None:
-            return suffixes
-        suffixes = self._seen_suffixes(context[1:]) if context else []
-        if len(suffixes) == len(context):
-            kind = self.kinds[len(context)]
-            if context:
-                sums = self.snapshot.sums_of_one(context, kind)
-                contexts = contexts_from(self.snapshot, np.array([context]), sums)
-            else:
-                contexts = empty_context(self.snapshot, kind)
-            if contexts.total[0]:
-                weights = self.smoother.weigh(contexts, suffixes[-1].weights if suffixes else None)
-                suffixes = [*suffixes, SeenContext(context, int(contexts.followers[0]), weights)]
-        if len(seen_suffixes) > _CACHED_CONTEXTS:
-            seen_suffixes.clear()
-        seen_suffixes[context] = suffixes
-        return suffixes
-
-    def _contexts_in_use(self, ids: Sequence[int]) -> list[SeenContext]:
-        """The contexts that have a say."""
-        context = tuple(ids[max(len(ids) - self._order + 1, 0) :])
-        suffixes = self._seen_suffixes(context)
-        return suffixes if self.smoother.recursive else suffixes[len(context) :]
-
-    def after(self, context: Sequence[str], words: Sequence[str]) -> tuple[Floats, Bools]:
-        ids = self._ids([*context, *words])
-        contexts, ids = self._contexts_in_use(ids[: len(context)]), ids[len(context) :]
+    def after(self, context: Context, words: Sequence[str]) -> tuple[Floats, Bools]:
+        contexts, ids = self._stepper.in_use(context), self._ids(words)
         probabilities: Floats = np.full(len(ids), self.smoother.floor)
         if contexts:
-            longest = contexts[-1].context
+            longest = contexts[-1][0]
             counts = self.snapshot.counts_after(longest, ids, self.kinds[: len(longest) + 1])
-            for known, _, weights in contexts:
-                n = len(known) + 1
+            for known, weighed in contexts:
+                n, weights = len(known) + 1, weighed.weights
                 probabilities = self.smoother.blend(n, counts[n - 1], weights, probabilities)
         return probabilities, np.array(ids) == UNK
 
-    def shortlist(
-        self, context: Sequence[str], prefix: str, size: int, thorough: bool
-    ) -> Shortlist:
+    def has_prefix(self, prefix: str) -> bool:
+        """A decoder adds a letter at a time, so a short list of words answers many questions."""
+        known = self._fitted.completions
+        if (words := known.get(prefix)) is None:
+            words = known.get(prefix[:-1]) or self.snapshot.few_words_starting(prefix)
+            remember(known, prefix, words)
+        return not words or BREAK + prefix in words
+
+    def shortlist(self, context: Context, prefix: str, size: int, thorough: bool) -> Shortlist:
         if prefix and len(few := words_starting(self.snapshot, prefix, 3 * size)) < 3 * size:
             return Shortlist(few, 0)
         words: list[str] = []
         ceiling, most = self.smoother.floor, 0
-        for known, followers, weights in self._contexts_in_use(self._ids(context)):
+        for known, (*_, followers, weights) in self._stepper.in_use(context):
             n = len(known) + 1
             leaders, most = best_followers(
                 self.snapshot, known, followers, self.kinds[n - 1], prefix, size, thorough
@@ -211,7 +182,7 @@ class LiveState(ModelState):
     def vocabulary(self) -> list[str]:
         return self._spelling()[0]
 
-    def _followers(self, context: Context) -> Ints:
+    def _followers(self, context: Ids) -> Ints:
         """Two rows: places in the vocabulary, and counts."""
         cached = self._fitted.followers
         if (found := cached.get(context)) is None:
@@ -224,9 +195,9 @@ class LiveState(ModelState):
                 cached[context] = found
         return found
 
-    def distribution(self, context: Sequence[str]) -> Floats:
+    def distribution(self, context: Context) -> Floats:
         probabilities: Floats = np.broadcast_to(self.smoother.floor, len(self.vocabulary()))
-        for known, _, weights in self._contexts_in_use(self._ids(context)):
+        for known, (*_, weights) in self._stepper.in_use(context):
             if not known and self._fitted.unigrams is not None:
                 probabilities = self._fitted.unigrams
                 continue

@@ -14,7 +14,7 @@ from ngramdb.common.arrays import Bools, Floats, Ints
 from ngramdb.common.errors import EmptyModelError, UsageError
 from ngramdb.model.base import LanguageModel
 from ngramdb.model.evidence import logs_of
-from ngramdb.model.state import ModelState, Scores, Shortlist
+from ngramdb.model.state import Context, ModelState, Scores, Shortlist, Step
 from ngramdb.model.tuning import held_out_passages
 from ngramdb.text.arguments import Files, Text
 from ngramdb.text.passages import Passage
@@ -152,6 +152,21 @@ class MixtureState(ModelState):
         self.states = states
         self.weights = weights
         self._union = union
+        self.empty = tuple(state.empty for state in states)
+        self.steps_are_quick = all(state.steps_are_quick for state in states)
+
+    def context_of(self, tokens: Sequence[str]) -> Context:
+        return tuple(state.context_of(tokens) for state in self.states)
+
+    def follow(self, context: Context, token: str) -> Step:
+        steps = [state.follow(own, token) for state, own in zip(self.states, context, strict=True)]
+        _, following, lengths, known = zip(*steps, strict=True)
+        shares = zip(self.weights.tolist(), steps, strict=True)
+        mixed = sum(weight * step[0] for weight, step in shares if step[3] or not any(known))
+        return mixed, following, max(lengths), any(known)
+
+    def has_prefix(self, prefix: str) -> bool:
+        return any(state.has_prefix(prefix) for state in self.states)
 
     def _mixed(self, shares: Floats) -> Floats:
         # Summed in a fixed order, so that equal shares give exactly equal results.
@@ -167,15 +182,16 @@ class MixtureState(ModelState):
         shares, unknown = self.shares(passage, words)
         return Scores(np.where(passage.ids > BOS, logs_of(self._mixed(shares)), 0), unknown)
 
-    def after(self, context: Sequence[str], words: Sequence[str]) -> tuple[Floats, Bools]:
-        answers = (state.after(context, words) for state in self.states)
+    def after(self, context: Context, words: Sequence[str]) -> tuple[Floats, Bools]:
+        answers = (state.after(own, words) for state, own in zip(self.states, context, strict=True))
         shares, unknown = own_shares(*map(np.array, zip(*answers, strict=True)))
         return self._mixed(shares), unknown
 
-    def shortlist(
-        self, context: Sequence[str], prefix: str, size: int, thorough: bool
-    ) -> Shortlist:
-        lists = [state.shortlist(context, prefix, size, thorough) for state in self.states]
+    def shortlist(self, context: Context, prefix: str, size: int, thorough: bool) -> Shortlist:
+        lists = [
+            state.shortlist(own, prefix, size, thorough)
+            for state, own in zip(self.states, context, strict=True)
+        ]
         ceiling = self._mixed(np.array([[own.ceiling] for own in lists]))[0]
         return Shortlist([word for own in lists for word in own.words], float(ceiling))
 
@@ -186,9 +202,9 @@ class MixtureState(ModelState):
     def vocabulary(self) -> list[str]:
         return self._union.of([state.vocabulary() for state in self.states])[0]
 
-    def distribution(self, context: Sequence[str]) -> Floats:
+    def distribution(self, context: Context) -> Floats:
         words, places = self._union.of([state.vocabulary() for state in self.states])
         mixed = np.zeros(len(words))
-        for state, weight, own in zip(self.states, self.weights, places, strict=True):
-            mixed[own] += weight * state.distribution(context)
+        for state, weight, own, at in zip(self.states, self.weights, context, places, strict=True):
+            mixed[at] += weight * state.distribution(own)
         return mixed

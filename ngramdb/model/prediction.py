@@ -4,10 +4,9 @@ Score a shortlist. If its k-th word beats the ceiling on all other words, that i
 otherwise ask for a longer list.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
-from ngramdb.model.state import ModelState
+from ngramdb.model.state import Context, ModelState
 from ngramdb.text.tokenizers.base import END, MARKERS
 
 
@@ -18,7 +17,7 @@ class Prediction(NamedTuple):
 
 def best_words(
     state: ModelState,
-    context: Sequence[str],
+    context: Context,
     prefix: str,
     k: int,
     min_count: int,

@@ -2,10 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ngramdb.common.arrays import Bools, Floats, Ints
 from ngramdb.text.passages import Passage
+
+# The words so far, as far as they can still make a difference. It is immutable and hashable, and
+# only the model state that made it can read it: any other raises one of these.
+Context = Any
+FOREIGN_CONTEXT = (ValueError, TypeError, LookupError, OverflowError)
+# A word's probability, the context after it, the length of the n-gram that was found for it, and
+# whether it is a known word. A named tuple would take a fifth of a step's time.
+Step = tuple[float, Context, int, bool]
 
 
 class Scores(NamedTuple):
@@ -23,18 +31,29 @@ class Shortlist(NamedTuple):
 
 
 class ModelState(ABC):
+    empty: Context  # No words.
+    steps_are_quick = True  # Otherwise even one sentence is quicker as a passage.
+
+    @abstractmethod
+    def follow(self, context: Context, token: str) -> Step:
+        """`<s>` starts a sentence, and has the probability that an ARPA file would give it."""
+
+    def context_of(self, tokens: Sequence[str]) -> Context:
+        context = self.empty
+        for token in tokens:
+            context = self.follow(context, token)[1]
+        return context
+
     @abstractmethod
     def score(self, passage: Passage, words: Sequence[str]) -> Scores:
         """Score a passage whose ids are places in `words`."""
 
     @abstractmethod
-    def after(self, context: Sequence[str], words: Sequence[str]) -> tuple[Floats, Bools]:
+    def after(self, context: Context, words: Sequence[str]) -> tuple[Floats, Bools]:
         """Each word's probability, and whether it is unknown."""
 
     @abstractmethod
-    def shortlist(
-        self, context: Sequence[str], prefix: str, size: int, thorough: bool
-    ) -> Shortlist:
+    def shortlist(self, context: Context, prefix: str, size: int, thorough: bool) -> Shortlist:
         """Likely next words. A larger size lowers the ceiling, in the end to 0."""
 
     @abstractmethod
@@ -42,9 +61,13 @@ class ModelState(ABC):
         """How often each word was seen."""
 
     @abstractmethod
+    def has_prefix(self, prefix: str) -> bool:
+        """Whether a word of `vocabulary` starts so."""
+
+    @abstractmethod
     def vocabulary(self) -> list[str]:
         """The words that can be generated, sorted: all but `<s>` and `<unk>`."""
 
     @abstractmethod
-    def distribution(self, context: Sequence[str]) -> Floats:
+    def distribution(self, context: Context) -> Floats:
         """The probability of each word of `vocabulary`."""

@@ -28,7 +28,7 @@ class Corpus(NamedTuple):
 
 
 class Contexts(NamedTuple):
-    """Sums over the followers of seen contexts, one entry a context."""
+    """Sums over the followers of seen contexts, one entry a context, or numbers for one."""
 
     order: int  # Of the n-grams that they begin.
     followers: Ints  # T
@@ -62,6 +62,7 @@ class Smoother:
     interpolates: ClassVar[bool] = True  # Otherwise p′ serves unseen words only.
     normalised: ClassVar[bool] = True  # Otherwise it gives scores, and has no perplexity.
     adjusted: ClassVar[bool] = False  # Whether lower orders count left neighbours.
+    weighs_by_sums: ClassVar[bool] = True  # Otherwise `weigh` reads followers or `shorter`.
     needs_all_counts: ClassVar[bool] = False  # If so, it refuses a store with cut-off imports.
 
     @property

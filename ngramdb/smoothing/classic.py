@@ -20,7 +20,7 @@ class MaximumLikelihood(Smoother):
         return 0.0
 
     def weigh(self, contexts: Contexts, shorter: Weights | None) -> Weights:
-        return Weights(contexts.total, np.zeros(len(contexts.total)))
+        return Weights(contexts.total, 0.0 * contexts.total)
 
 
 @dataclass

@@ -27,7 +27,7 @@ def good_turing_losses(t: Sequence[int]) -> list[float] | None:
 
 class Katz(Smoother):
     name = "katz"
-    interpolates = False
+    interpolates = weighs_by_sums = False
     needs_all_counts = True
 
     def __init__(self, corpus: Corpus) -> None:

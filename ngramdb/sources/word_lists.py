@@ -12,11 +12,18 @@ from ngramdb.text.arguments import ready_tokens
 from ngramdb.text.formats.count_files import read_word_list
 from ngramdb.text.tokenizers.base import Tokenizer
 
+WordList = PathLike | Iterable[str]
+
+
+def listed_words(listed: WordList, tokenizer: Tokenizer) -> list[str]:
+    words = read_word_list(listed) if isinstance(listed, str | os.PathLike) else listed
+    return ready_tokens(words, tokenizer)
+
 
 def closed_vocabulary(
     database: Database,
     tokenizer: Tokenizer,
-    listed: PathLike | Iterable[str] | None,
+    listed: WordList | None,
     size: int | None,
     min_count: int | None,
 ) -> list[str] | None:
@@ -25,8 +32,7 @@ def closed_vocabulary(
     if listed is not None:
         if by_count:
             raise UsageError("give a word list, or a size or minimum count, but not both")
-        words = read_word_list(listed) if isinstance(listed, str | os.PathLike) else listed
-        allowed = ready_tokens(words, tokenizer)
+        allowed = listed_words(listed, tokenizer)
     elif by_count:
         for name, value in (("the vocabulary size", size), ("min_count", min_count)):
             require_whole_number(name, 1 if value is None else value, 1)

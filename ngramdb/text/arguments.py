@@ -38,12 +38,13 @@ class Files:
     ) -> None:
         self.options = ReadOptions(encoding, field, input_format, wrapped)
         self.found = find_files(paths)
+        self.is_prompt = False  # If set before reading, a pipe's lines are taken as they come.
         self._peeked: Iterator[Document] | None = None
 
     def documents(self) -> Iterator[Document]:
         """Each call reads the files anew; standard input can be read only once."""
         peeked, self._peeked = self._peeked, None
-        return peeked or documents_of(self.found, self.options)
+        return peeked or documents_of(self.found, self.options, self.is_prompt)
 
     def _first(self) -> Document | None:
         documents = self.documents()

@@ -9,8 +9,11 @@ import numpy as np
 
 from ngramdb.common.arrays import Ints
 from ngramdb.text.arguments import Tokens, ready_tokens, unwrapped_item
-from ngramdb.text.tokenizers.base import BREAK, Tokenizer, check_text, unix_lines
+from ngramdb.text.tokenizers.base import BEGIN, BREAK, END, Tokenizer, check_text, unix_lines
 from ngramdb.text.tokenizers.sentences import BOS, EOS, GAP, Lexicon, frame, sentence_spans
+
+_SHORT = 500  # In tokens.
+_BOUNDARIES = frozenset((BREAK, BEGIN, END))
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,19 @@ def encode_items(items: list[Tokens], lexicon: Lexicon) -> tuple[Ints, Ints]:
         ends.append(len(tokens))
         tokens.append(BREAK)
     return lexicon.encode(tokens), np.array(ends)
+
+
+def one_short_sentence(item: Tokens, tokenizer: Tokenizer) -> list[str] | None:
+    """Its tokens, if it is that, and has no markers."""
+    if not isinstance(item, str | list | tuple) or len(item) > _SHORT * (
+        5 if isinstance(item, str) else 1
+    ):
+        return None
+    if isinstance(item, str):
+        tokens = tokenizer.block_tokens(unwrapped_item(item, tokenizer).rstrip("\n"))
+    else:
+        tokens = ready_tokens(item, tokenizer)
+    return tokens if _BOUNDARIES.isdisjoint(tokens) else None
 
 
 def make_passage(raw: Ints, item_ends: Ints, bos: bool = True, eos: bool = True) -> Passage:

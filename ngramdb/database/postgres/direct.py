@@ -35,6 +35,8 @@ class _BigintArray(psycopg.adapt.Dumper):
 
 class PostgresCursor(DirectCursor):
     dialect = postgresql.base.PGDialect(paramstyle="pyformat")  # type: ignore[no-untyped-call]
+    positional_dialect = postgresql.base.PGDialect(paramstyle="format")  # type: ignore[no-untyped-call]
+    is_in_process = False
 
     def __init__(self, driver: psycopg.Connection[Any]) -> None:
         self._cursor = psycopg.Cursor(driver, row_factory=psycopg.rows.tuple_row)

@@ -103,22 +103,49 @@ def _one_connection(uri: str) -> sa.Engine:
 
 
 class SQLiteMemory(SQLiteBackend):
-    """It has one connection, which threads take in turns."""
+    """It has one connection, which threads take in turns and a thread's own calls share."""
 
     name, address, in_memory = "the store in memory", ":memory:", True
 
     def __init__(self, engine: sa.Engine | None = None) -> None:
         super().__init__(engine or _one_connection(":memory:"), engine is not None)
         self._turn = threading.RLock()
+        self._loan: _SharedLoan | None = None
 
     @contextmanager
     def borrow(self) -> Iterator[Connection]:
         with self._turn:
-            if self.lent:
-                yield next(iter(self.lent))
-                return
-            with super().borrow() as connection:
+            if not (self._loan and self._loan.borrowers):
+                self._loan = _SharedLoan(super().borrow())
+            with self._loan as connection:
                 yield connection
+
+    def leave_readers_behind(self) -> None:
+        """They keep their connection, and a copy of it becomes the store."""
+        with self._turn:
+            loan = self._loan
+            if loan and loan.borrowers and not (loan.connection.is_writing or self.callers_engine):
+                engine = _one_connection(":memory:")
+                with engine.connect() as copy:
+                    loan.connection.driver.backup(copy.connection.dbapi_connection)
+                sa.event.listen(engine, "handle_error", _keep_connection)
+                self.engine, self._loan = engine, None
+
+
+class _SharedLoan:
+    """It ends with its last borrower, in whichever order they finish."""
+
+    def __init__(self, loan: AbstractContextManager[Connection]) -> None:
+        self._loan, self.connection, self.borrowers = loan, loan.__enter__(), 0
+
+    def __enter__(self) -> Connection:
+        self.borrowers += 1
+        return self.connection
+
+    def __exit__(self, *failure: Any) -> None:
+        self.borrowers -= 1
+        if not self.borrowers:
+            self._loan.__exit__(*failure)
 
 
 class _Draft(SQLiteBackend):

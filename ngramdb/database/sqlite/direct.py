@@ -39,6 +39,8 @@ def _cross_join(join: schema.LookupJoin, compiler: Any, **options: Any) -> str:
 
 class SQLiteCursor(DirectCursor):
     dialect = sqlite.dialect(paramstyle="named")
+    positional_dialect = sqlite.dialect(paramstyle="qmark")
+    is_in_process = True
 
     def __init__(self, driver: sqlite3.Connection, store: str) -> None:
         self._execute = driver.execute

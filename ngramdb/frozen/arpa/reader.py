@@ -2,15 +2,24 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from zlib_ng import zlib_ng
 
 from ngramdb.common.arrays import NOT_FOUND, Ints
 from ngramdb.common.errors import InputError
 from ngramdb.common.threads import read_ahead, threaded_map, usable_cores
-from ngramdb.frozen.hashed import HashedModel, kernels, spelled, word_table
+from ngramdb.frozen.backoff_model import (
+    MAX_FROZEN_ORDER,
+    ids_of_hashes,
+    kernels,
+    spelled,
+    word_table,
+)
+from ngramdb.frozen.hashed import HashedModel
 from ngramdb.frozen.layout import VALUE, empty_table, packed_weights, unigram_table
 from ngramdb.frozen.trie import NOT_NORMALISED, Header, key_of, slices
 from ngramdb.text.formats.decoding import count_lines, decoded, whole_lines
@@ -19,7 +28,6 @@ from ngramdb.text.tokenizers.base import MARKERS, Tokenizer
 from ngramdb.text.tokenizers.sentences import UNK
 
 MISSING_UNKNOWN_LOG = -100.0  # As in KenLM.
-MAX_ARPA_ORDER = 32
 _DECLARATION = re.compile(rb"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})")
 _SECOND_FIELD = re.compile(r"^[ \t]*[^ \t\n]+[ \t]+([^ \t\n]+)", re.MULTILINE)
 _UNKNOWN_SPELLINGS = ("<unk>", "<UNK>")
@@ -83,7 +91,7 @@ def read_arpa(path: str, tokenizer: Tokenizer, encoding: str | None = None) -> H
         _expect(cursor, line, f"\\{n}-grams:")
         if n == 1:
             words, values, found = _read_unigrams(cursor)
-            table = word_table([*words, _UNKNOWN_SPELLINGS[1]])
+            table = word_table(spelled([*words, _UNKNOWN_SPELLINGS[1]]), len(words) + 1)
             table[table[:, VALUE] == len(words), VALUE] = UNK
             sections.append(_Rows(np.arange(len(words))[:, None], values))
         else:
@@ -99,7 +107,8 @@ def read_arpa(path: str, tokenizer: Tokenizer, encoding: str | None = None) -> H
     orders = _hashed(sections)
     header = Header(tokenizer, "arpa", normalised, {"read_from": path})
     sizes = [len(words), *declared[1:]]
-    return HashedModel(header, sizes, spelled(words), table, orders, suffixes_listed=False)
+    checksum = reduce(lambda so_far, own: zlib_ng.crc32(own.data, so_far), [table, *orders], 0)
+    return HashedModel(header, sizes, spelled(words), table, checksum, orders, None, False)
 
 
 def _expect(cursor: _Cursor, line: bytes | None, wanted: str) -> None:
@@ -123,8 +132,10 @@ def _read_header(cursor: _Cursor) -> tuple[list[int], bytes | None]:
             )
     declared: list[int] = []
     while (line := cursor.next_line()) and (declaration := _DECLARATION.fullmatch(line)):
-        if int(declaration[1]) != len(declared) + 1 or len(declared) == MAX_ARPA_ORDER:
-            raise cursor.error(f"the orders must be listed from 1 up, to {MAX_ARPA_ORDER} at most")
+        if int(declaration[1]) != len(declared) + 1 or len(declared) == MAX_FROZEN_ORDER:
+            raise cursor.error(
+                f"the orders must be listed from 1 up, to {MAX_FROZEN_ORDER} at most"
+            )
         declared.append(int(declaration[2]))
     if not declared:
         raise cursor.error("expected `ngram 1=COUNT` after \\data\\")
@@ -133,7 +144,7 @@ def _read_header(cursor: _Cursor) -> tuple[list[int], bytes | None]:
 
 def _parsed(cursor: _Cursor, n: int, finish: Callable[[Ints], Ints]) -> Iterator[_Lines]:
     """A section's lines, a part of a block at a time. `finish` works on each part's hashes."""
-    kernel = kernels()
+    kernel = kernels().arpa_lines
     causes = {
         kernel.BAD_NUMBER: "the line does not start with a log probability",
         kernel.POSITIVE: "the log probability is above 0",
@@ -188,7 +199,7 @@ def _read_ngrams(cursor: _Cursor, n: int, table: Ints, words: int) -> _Rows:
     ngrams, values = [np.empty((0, n), np.int32)], [np.empty(0, np.int64)]
 
     def ids_of(hashes: Ints) -> Ints:
-        return np.reshape(kernels().word_ids(table, hashes.ravel(), words, NOT_FOUND), hashes.shape)
+        return ids_of_hashes(table, hashes.ravel(), words, NOT_FOUND).reshape(hashes.shape)
 
     for ids, own, starts in _parsed(cursor, n, ids_of):
         if ids.min(initial=0) == NOT_FOUND:
@@ -202,7 +213,7 @@ def _read_ngrams(cursor: _Cursor, n: int, table: Ints, words: int) -> _Rows:
 def _slots(orders: list[Ints], ngrams: Ints) -> Ints:
     slots = ngrams[:, 0]
     for table, words in zip(orders[1:], ngrams.T[1:], strict=False):
-        slots = kernels().find(table, key_of(slots, words))
+        slots = kernels().hashing.find(table, key_of(slots, words))
     return slots
 
 
@@ -217,7 +228,7 @@ def _hashed(sections: list[_Rows]) -> list[Ints]:
             if parents.min() == NOT_FOUND:
                 orphans.append(ngrams[part][parents == NOT_FOUND, :-1])
             else:
-                kernels().insert(table, key_of(parents, ngrams[part, -1]), values[part])
+                kernels().hashing.insert(table, key_of(parents, ngrams[part, -1]), values[part])
         if not orphans:
             orders.append(table)
             continue

@@ -39,7 +39,7 @@ def write_arpa(trie: Trie, stream: BinaryIO) -> None:
         backoff = _number(layer.backoffs[rows], "\n") if n < order else []
         return pieces.joined(np.column_stack([*_number(layer.logs[rows], "\t"), words, *backoff]))
 
-    sizes = [len(layer.keys) for layer in trie.layers]
+    sizes = trie.sizes
     header = "".join(f"ngram {n}={size}\n" for n, size in enumerate(sizes, 1))
     if not trie.header.normalised:
         stream.write(NOT_NORMALISED + b"\n")

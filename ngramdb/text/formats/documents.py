@@ -144,10 +144,13 @@ class Document(OpenFile):
         ]
 
 
-def documents_of(files: Iterable[InputPath], options: ReadOptions) -> Iterator[Document]:
+def documents_of(
+    files: Iterable[InputPath], options: ReadOptions, prompt: bool = False
+) -> Iterator[Document]:
     """Files that are no text are passed over, if they were met in a folder."""
     for found in files:
         document = Document(File(found.path), options)
+        document.file.is_prompt = prompt
         try:
             document.format  # noqa: B018
         except NotTextError as error:

@@ -2,13 +2,14 @@
 
 import hashlib
 import os
+import select
 import sys
 from bisect import bisect
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from ngramdb.common.errors import InputError, NotTextError
 from ngramdb.common.feedback import Advance, ignore
@@ -19,6 +20,7 @@ COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 HEAD_SIZE = 1 << 10
 
 _BLOCK = 1 << 18
+_FLOOD, _SECONDS_FOR_A_FLOOD = 1 << 12, 0.02
 
 
 class Fingerprint(NamedTuple):
@@ -62,6 +64,13 @@ def _past_hole(blocks: Iterator[bytes]) -> Iterator[bytes]:
     return chain([first], blocks)
 
 
+def _is_ready(pipe: BinaryIO, seconds: float) -> bool:
+    try:
+        return bool(select.select([pipe], [], [], seconds)[0])
+    except OSError:  # Windows cannot tell.
+        return False
+
+
 class File:
     """A path, or standard input. `limit` reads it as it was when it had that many bytes."""
 
@@ -73,6 +82,8 @@ class File:
         self._limit = sys.maxsize if limit is None else limit
         self._checkpoint = checkpoint
         self._advance = advance
+        self.is_prompt = False  # If so, a pipe's lines are passed on as they come.
+        self.has_paused = False  # Whether that pipe had no more to give at the last read.
         # Of the bytes that the last complete pass saw, however the file has changed since.
         self.fingerprint = Fingerprint("", 0)
         # Those of their first HEAD_SIZE and first `checkpoint` bytes, if there are as many.
@@ -92,7 +103,9 @@ class File:
                 raw = sys.stdin.buffer if piped else stack.enter_context(open(self.path, "rb"))
                 stream = stack.enter_context(xopen(raw, "rb", threads=0))
                 seekable, remaining, reported = raw.seekable(), self._limit, 0
-                for block in _past_hole(iter(partial(stream.read, size), b"")):
+                prompt = self.is_prompt and not seekable
+                read = partial(self._what_has_come, stream, raw) if prompt else stream.read
+                for block in _past_hole(iter(partial(read, size), b"")):
                     if not (block := block[:remaining]):
                         break
                     remaining -= len(block)
@@ -103,6 +116,18 @@ class File:
         except Exception as error:  # Each decompressor has error classes of its own.
             cause = getattr(error, "strerror", None) or f"it is damaged or cut off ({error})"
             raise InputError(f"cannot read {self.label}: {cause}") from error
+
+    def _what_has_come(self, stream: Any, pipe: BinaryIO, size: int) -> bytes:
+        """Up to `size` bytes, or fewer if they hold a line and no more are ready."""
+        block, self.has_paused = bytearray(), False
+        while len(block) < size and (more := stream.read1(size)):
+            block += more
+            # Whoever wrote that much is not waiting for an answer, and will soon write more.
+            patience = _SECONDS_FOR_A_FLOOD if len(more) >= _FLOOD else 0
+            if not _is_ready(pipe, patience) and b"\n" in block:
+                self.has_paused = True
+                break
+        return bytes(block)
 
     def hashed_blocks(self, block_size: int = _BLOCK) -> Iterator[bytes]:
         """As `byte_blocks`, setting the digests at the end."""

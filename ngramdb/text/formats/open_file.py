@@ -60,6 +60,7 @@ class OpenFile:
     def __init__(self, file: File, encoding: str | None, field: str | None = None) -> None:
         self.file, self.label, self.field = file, file.label, field
         self.is_growing = False  # If so, its last record may be only half written.
+        self.is_waiting = False  # Whether the line after the last one given is yet to come.
         self._encoding = encoding
         self._bytes = Peekable(file.hashed_blocks())
 
@@ -87,7 +88,13 @@ class OpenFile:
         return whole_lines(self._texts, self.label)
 
     def lines(self) -> Iterator[str]:
-        return lines_of(self.line_blocks())
+        for block in self.line_blocks():
+            self.is_waiting = False
+            # A reader may pass over blank lines, so the wait begins with the last of the others.
+            cut = block.rstrip().rfind("\n") + 1 if self.file.has_paused else len(block)
+            yield from lines_of([block[:cut]])
+            self.is_waiting = self.file.has_paused
+            yield from lines_of([block[cut:]])
 
     @contextmanager
     def seekable(self) -> Iterator[IO[bytes]]:

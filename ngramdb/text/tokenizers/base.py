@@ -42,6 +42,11 @@ def check_text(text: str) -> str:
     return text
 
 
+def beyond(prefix: str) -> str:
+    """Sorts after every word that starts so, and before all later ones."""
+    return prefix + "\U0010ffff" * 4
+
+
 def unix_lines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
@@ -110,7 +115,7 @@ class Tokenizer:
 
     def normalize(self, text: str) -> str:
         if text.isascii():
-            return self.lowered(text)
+            return self.lowered(text) if self.lowercase else text
         invisible = self.rules.invisible if self.whole_words else "\ufeff"
         text = unicodedata.normalize("NFC", _any_of(invisible).sub("", text))
         return unicodedata.normalize("NFC", self.lowered(text)) if self.lowercase else text
