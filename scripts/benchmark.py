@@ -8,6 +8,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
+from measuring.calls import Calls
 from measuring.growing import Growing
 from measuring.peers import Peers
 from measuring.tools import prepare, print_header, unpacked
@@ -25,7 +26,9 @@ PARTS = [
     "in_sql",
     "generating",
 ]
+CALLS = ["one_at_a_time", "compact", "top_ten", "suggesting"]
 GROWING = ["shard_by_shard", "long_run", "other_ways_in"]  # These need --large.
+EVERY = PARTS + CALLS + GROWING
 
 
 def main() -> None:
@@ -34,7 +37,7 @@ def main() -> None:
     parser.add_argument("test", type=Path)
     parser.add_argument("--large", type=Path, nargs="+", help="shards that make a larger corpus")
     parser.add_argument("--orders", type=int, nargs="+", default=[3, 5])
-    parser.add_argument("--only", choices=PARTS + GROWING, nargs="+", default=PARTS + GROWING)
+    parser.add_argument("--only", choices=EVERY, nargs="+", default=EVERY)
     arguments = parser.parse_args()
     print(prepare())
     print_header("#", "Work", "Order", "ngramdb", "Peer", "Ratio")
@@ -45,8 +48,9 @@ def main() -> None:
             large = arguments.large and unpacked(arguments.large, Path(folder, "large.txt"))
             peers = Peers(order, small, large, test)
             growing = arguments.large and Growing(order, arguments.large, test)
+            calls = Calls(peers)
             for part in arguments.only:
-                if owner := growing if part in GROWING else peers:
+                if owner := growing if part in GROWING else calls if part in CALLS else peers:
                     getattr(owner, part)()
 
 

@@ -60,7 +60,13 @@ def python() -> str:
         ngramdb.FrozenModel,
         ngramdb.Scorer,
     ]
-    for kind in [*classes, ngramdb.Mixture, ngramdb.NgramLanguageModel, ngramdb.Files]:
+    for kind in [
+        *classes,
+        ngramdb.Mixture,
+        ngramdb.Adapted,
+        ngramdb.NgramLanguageModel,
+        ngramdb.Files,
+    ]:
         lines += ["", f"## {kind.__name__}"]
         made_by_users = kind not in classes[1:]
         lines += (
@@ -83,7 +89,15 @@ def python() -> str:
 
 # Methods that the parts of ngramdb call on each other.
 INTERNAL = {
-    *("state", "held_out", "require_normalised", "warn_if_trained_on", "evaluations_by_runs"),
+    *(
+        "state",
+        "held_out",
+        "require_normalised",
+        "warn_if_trained_on",
+        "evaluations_by_runs",
+        "check_min_count",
+        "weighted_states",
+    ),
     *("input_paths", "documents", "first_format", "sample"),
 }
 

@@ -1,3 +1,4 @@
+import importlib
 import json
 import os
 import shutil
@@ -36,6 +37,13 @@ def unavailable(reason):
     if os.environ.get("NGRAMDB_REQUIRE_SERVERS"):
         pytest.fail(reason)
     pytest.skip(reason)
+
+
+def peer(module):
+    """KenLM needs a compiler and pyctcdecode an old NumPy, so CI has one environment for them."""
+    if os.environ.get("NGRAMDB_REQUIRE_PEERS"):
+        return importlib.import_module(module)
+    return pytest.importorskip(module)
 
 
 @pytest.fixture(autouse=True)

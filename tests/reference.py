@@ -94,10 +94,12 @@ class Reference:
             freed = sum(d[min(a, 3)] for a in after.values())
             return (c - d[min(c, 3)]) / total + freed / total * lower(word)
         assert smoothing == "katz"
-        if kinds == size:
+        if kinds == size and context:
             return c / total
         kept = sum(self.katz_count(n, r) for r in after.values())
         total += kept == total
+        if not context:
+            return (self.katz_count(n, c) if c else 0) / total + (1 - kept / total) / size
         if c:
             return self.katz_count(n, c) / total
         unseen = sum(lower(other) for other in self.vocabulary if other not in after)
@@ -133,6 +135,17 @@ class Reference:
             if context:
                 views[f"contexts_{len(context)}"][context] = (sum(after.values()), len(after))
         return views
+
+
+def adapted_probability(base, smoothing, personal, word, context):
+    only_personal = word in personal.vocabulary and word not in base.vocabulary
+    p = 0 if only_personal else base.probability(smoothing, word, context)
+    for n in range(1, min(personal.order, len(context) + 1) + 1):
+        a, b = [(0.05, 500), (0.15, 10), (0.3, 3)][min(n, 3) - 1]
+        after = personal.followers.get(tuple(context[len(context) - n + 1 :]), {})
+        total = sum(after.values())
+        p += a * (after.get(word, 0) - total * p) / (total + b)
+    return p
 
 
 def views_of(store):

@@ -25,7 +25,7 @@ def test_tsv_and_json_are_exact_and_csv_is_safe_for_spreadsheets(cli):
     words = {"red", "fox", "hen", "=1+1", '"', "\x1b[31m", "a\\b"}
     header, *lines = cli("search", "s.db", "*").out.splitlines()
     assert header == "ngram\tcount"
-    assert {line.split("\t")[0] for line in lines} == words
+    assert {row[0] for row in csv.reader(lines, delimiter="\t")} == words
     assert {row["ngram"] for row in cli("search", "s.db", "*", "--format", "json").json} == words
     rows = csv.DictReader(StringIO(cli("search", "s.db", "*", "--format", "csv").out))
     assert {row["ngram"] for row in rows} == words - {"=1+1"} | {"'=1+1"}

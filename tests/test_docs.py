@@ -12,7 +12,7 @@ import sys
 from contextlib import closing
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, peer
 
 import ngramdb.cli
 from ngramdb import Store
@@ -42,6 +42,8 @@ def code_spans(page):
 def test_examples_print_what_the_page_shows(page, cli, monkeypatch):
     monkeypatch.setattr("ngramdb.cli.output.chosen_format", lambda style: style or "table")
     monkeypatch.setattr("ngramdb.cli.asking.chosen_format", lambda style: style or "table")
+    if page.name == "decoders.md":
+        peer("pyctcdecode")
     names, checker = {}, doctest.OutputChecker()
     for language, text in blocks(page):
         if language == "pycon":

@@ -88,10 +88,11 @@ def test_batch_scoring_gives_one_value_an_item(make):
     model = make(C).model()
     fox, hen = (model.sentence_log_probability(text, base=2) for text in ("red fox", "hen"))
     items = ["red fox", "", "red fox\r\nhen", " ", "hen"]
-    assert model.log_probabilities(items, base=2) == pytest.approx([fox, 0, fox + hen, 0, hen])
+    end = model.log_probability("</s>", "<s>", base=2)
+    assert model.log_probabilities(items, base=2) == pytest.approx([fox, end, fox + hen, end, hen])
     assert [each.perplexity is None for each in model.evaluations(items)] == [0, 1, 0, 1, 0]
     assert model.log_probabilities([]).shape == (0,)
-    assert model.log_probabilities([""]) == [0]
+    assert model.log_probabilities([""], base=2) == pytest.approx([end])
 
 
 def test_written_markers_count_in_a_fragment(make):
@@ -162,7 +163,7 @@ def test_each_explained_step_can_be_followed_by_hand(make, name):
     explanation = make(C).model(name).explain("red fox zebu")
     for step in explanation.steps:
         own, inherited = (step.count - step.discount) / step.divisor, step.backoff * step.lower
-        backs_off = name in ("katz", "stupid-backoff")
+        backs_off = name == "stupid-backoff" or (name == "katz" and step.order > 1)
         assert step.probability == pytest.approx(
             (own or inherited) if backs_off else own + inherited
         )

@@ -19,6 +19,7 @@ BEGIN, UNKNOWN = 0, 2  # The ids of <s> and <unk>.
 def upgrade() -> None:
     add_source_identity()
     add_token_rules()
+    add_listed_words()
     op.add_column("_chunks", sa.Column("text", sa.LargeBinary))
     order = len([name for name in table_names() if name.startswith("_grams_")])
     create_discounts()
@@ -71,11 +72,25 @@ def add_token_rules() -> None:
         "separators": " \t\v\f",
         "capitals": [],
         "knows_unknown": False,
+        "takes_capital_unknown": False,
     }
     for name, kind in (("rules", TEXT), ("language", TEXT), ("guessed", sa.Integer)):
         op.add_column("_settings", sa.Column(name, kind))
     settings = sa.table("_settings", sa.column("rules"), sa.column("guessed"))
     op.execute(sa.update(settings).values(rules=json.dumps(rules), guessed=0))
+
+
+def add_listed_words() -> None:
+    """Each word of a closed vocabulary gets an id, even if the text lacks it."""
+    op.add_column("_state", sa.Column("listed_words", sa.BigInteger))
+    op.execute(
+        "INSERT INTO _words SELECT (SELECT max(id) FROM _words) + row_number() OVER (ORDER BY id), "
+        "word FROM _allowed_words a WHERE NOT EXISTS (SELECT 1 FROM _words WHERE word = a.word)"
+    )
+    op.execute(
+        "UPDATE _state SET listed_words = (SELECT count(*) FROM _allowed_words "
+        "WHERE word NOT IN ('<s>', '</s>', '<unk>'))"
+    )
 
 
 def real(expression: object) -> str:
@@ -148,7 +163,8 @@ def backoff(size: int, order: int) -> str:
 def create_unigram_probabilities(order: int) -> None:
     """From the words, as `<unk>` has a probability even while it has no count."""
     count = f"coalesce(g.{adjusted(1, order)}, 0)"
-    vocabulary = f"(t.ngrams + 1 - (SELECT count(*) FROM _grams_1 WHERE w1 = {UNKNOWN}))"
+    stored = f"t.ngrams + 1 - (SELECT count(*) FROM _grams_1 WHERE w1 = {UNKNOWN})"
+    vocabulary = f"coalesce((SELECT nullif(listed_words, 0) + 2 FROM _state), {stored})"
     shared = f"{freed('t.ngrams', 't.seen_1', 't.seen_2')} / {vocabulary}"
     op.execute(
         f"CREATE VIEW _kneser_ney_1 AS SELECT v.id AS w1, (SELECT CASE v.id WHEN {BEGIN} THEN 0.0 "

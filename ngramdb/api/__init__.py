@@ -2,7 +2,8 @@
 
 from ngramdb.api.cleaning import filter_lines, score_lines
 from ngramdb.api.cleaning_parquet import filter_parquet, score_parquet
-from ngramdb.api.models import FrozenModel, Mixture, Model, load
+from ngramdb.api.combined import Adapted, Mixture
+from ngramdb.api.models import FrozenModel, Model, load
 from ngramdb.api.store import Store
 from ngramdb.api.textbook import NgramLanguageModel
 from ngramdb.common.errors import (
@@ -20,6 +21,7 @@ from ngramdb.sources.report import IngestError
 from ngramdb.text.arguments import Files
 
 __all__ = [
+    "Adapted",
     "EmptyModelError",
     "Evaluation",
     "Files",

@@ -2,10 +2,13 @@
 
 import json
 import math
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
+from ngramdb.api.sieve import FilterCounts, Sieve, words_of
 from ngramdb.common.errors import InputError, UsageError
 from ngramdb.common.feedback import log
 from ngramdb.model.base import LanguageModel
@@ -27,11 +30,30 @@ class ScoredLine(NamedTuple):
     fault: str | None  # Why it is malformed.
 
 
-class FilterCounts(NamedTuple):
-    kept: int
-    dropped: int
-    empty: int
-    malformed: int
+@dataclass(frozen=True)
+class AddedFields:
+    """The names under which a record gains its perplexity, and its share of unknown words."""
+
+    perplexity: str | None
+    unknown: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.unknown and self.unknown == self.perplexity:
+            raise UsageError("--score-field and --unknown-field are the same; give two names")
+
+    def values(self, result: Evaluation) -> dict[str, float | None]:
+        values = {self.perplexity: result.perplexity} if self.perplexity else {}
+        if self.unknown:
+            values[self.unknown] = result.unknown / words_of(result) if result.tokens else None
+        return values
+
+    def require_new(self, names: Container[str], place: str) -> None:
+        for name, option in ((self.perplexity, "score"), (self.unknown, "unknown")):
+            if name and name in names:
+                raise UsageError(
+                    f"{place} {name!r} is there already and is never overwritten; name another "
+                    f"with --{option}-field"
+                )
 
 
 class _Document(NamedTuple):
@@ -41,7 +63,7 @@ class _Document(NamedTuple):
     fault: str | None = None
 
 
-def _json_documents(file: Document, score_field: str | None) -> Iterator[_Document]:
+def _json_documents(file: Document, fields: AddedFields) -> Iterator[_Document]:
     """The objects of an array come out as JSON Lines."""
     lines: Iterable[tuple[int, str]] = (
         enumerate(file.lines(), 1)
@@ -60,21 +82,15 @@ def _json_documents(file: Document, score_field: str | None) -> Iterator[_Docume
         except InputError as error:
             yield _Document(line, "", fault=f"{file.label}, line {number}: {error}")
             continue
-        if score_field in record:
-            raise UsageError(
-                f"{file.label}, line {number}: the field {score_field!r} is there already and is "
-                "never overwritten; name another with --score-field"
-            )
+        fields.require_new(record, f"{file.label}, line {number}: the field")
         yield _Document(line, text, is_record=True)
 
 
-def _documents(
-    file: Document, tokenizer: Tokenizer, score_field: str | None
-) -> Iterator[_Document]:
+def _documents(file: Document, tokenizer: Tokenizer, fields: AddedFields) -> Iterator[_Document]:
     if file.format in _COLUMNS_WOULD_BE_LOST:
         raise UsageError(f"{file.label} is {_COLUMNS_WOULD_BE_LOST[file.format]}")
     if file.format in ("jsonl", "json"):
-        for own in _json_documents(file, score_field):
+        for own in _json_documents(file, fields):
             yield own._replace(text=as_item(own.text, tokenizer, file.options.wrapped))
     else:
         yield from _records(file, tokenizer, as_one_line)
@@ -85,6 +101,10 @@ def _records(
 ) -> Iterator[_Document]:
     for record in file.records():
         yield _Document(shown(record), as_item(record, tokenizer, file.options.wrapped))
+
+
+def as_one_line(record: Tokens) -> str:
+    return record.replace("\n", " ") if isinstance(record, str) else " ".join(record)
 
 
 class Scoring:
@@ -102,6 +122,7 @@ class Scoring:
         self._model, self._files, self._options = model, files, (base, bos, eos)
         self._unanswered: deque[_Document] = deque()
         self._file: Document | None = None
+        self.words = self.unknown = 0  # So far.
 
     def _is_waiting(self) -> bool:
         return self._file is not None and self._file.is_waiting
@@ -123,6 +144,8 @@ class Scoring:
         may_pause = any(found.is_stream for found in self._files.found)
         ends_run = self._is_waiting if may_pause else None
         for result in self._model.evaluations_by_runs(texts(), ends_run, *self._options):
+            self.words += words_of(result)
+            self.unknown += result.unknown
             yield self._unanswered.popleft(), result
 
     def records(self) -> Iterator[tuple[str, Evaluation]]:
@@ -134,22 +157,16 @@ class Scoring:
         evaluated = self._evaluated(lambda file: _records(file, self._model.tokenizer, shown))
         return ((document.line, result) for document, result in evaluated)
 
-    def lines(self, score_field: str | None) -> Iterator[ScoredLine]:
+    def lines(self, fields: AddedFields) -> Iterator[tuple[ScoredLine, Evaluation]]:
         self._model.require_normalised()
-        tokenizer = self._model.tokenizer
-        for document, result in self._evaluated(
-            lambda file: _documents(file, tokenizer, score_field)
-        ):
-            line, perplexity = document.line, result.perplexity
-            if score_field and document.is_record:
+        read = partial(_documents, tokenizer=self._model.tokenizer, fields=fields)
+        for document, result in self._evaluated(read):
+            line = document.line
+            if document.is_record and (values := fields.values(result)):
                 # Spliced in, so that the other fields keep their very spelling.
-                value = json.dumps(None if perplexity == math.inf else perplexity)
-                line = f"{line.rstrip()[:-1].rstrip()}, {json.dumps(score_field)}: {value}}}"
-            yield ScoredLine(line, perplexity, document.fault)
-
-
-def as_one_line(record: Tokens) -> str:
-    return record.replace("\n", " ") if isinstance(record, str) else " ".join(record)
+                finite = {name: None if own == math.inf else own for name, own in values.items()}
+                line = f"{line.rstrip()[:-1].rstrip()}, {json.dumps(finite)[1:]}"
+            yield ScoredLine(line, result.perplexity, document.fault), result
 
 
 def score_lines(
@@ -157,23 +174,15 @@ def score_lines(
     files: Files,
     score_field: str | None = "perplexity",
     *,
+    unknown_field: str | None = None,
     bos: bool = True,
     eos: bool = True,
 ) -> Iterator[ScoredLine]:
-    """Each line with its perplexity, in order. A JSON object gains `score_field` and no more."""
-    return Scoring(model, files, bos=bos, eos=eos).lines(score_field)
-
-
-def check_bounds(lowest: float, highest: float) -> None:
-    if not lowest <= highest:
-        raise UsageError(f"no perplexity is from {lowest} to {highest}; put the lower bound first")
-
-
-def verdict_on(perplexity: float | None, fault: str | None, lowest: float, highest: float) -> str:
-    """One of the fields of `FilterCounts`."""
-    if perplexity is None:
-        return "malformed" if fault else "empty"
-    return "kept" if lowest <= perplexity <= highest else "dropped"
+    """Each line with its perplexity, in order. A JSON object gains `score_field` and no more,
+    unless `unknown_field` names one for its share of unknown words.
+    """
+    scored = Scoring(model, files, bos=bos, eos=eos).lines(AddedFields(score_field, unknown_field))
+    return (line for line, _ in scored)
 
 
 def filter_lines(
@@ -184,16 +193,24 @@ def filter_lines(
     *,
     lowest: float = 0,
     highest: float = math.inf,
+    percentiles: Sequence[float] | None = None,
+    max_unknown: float | None = None,
     score_field: str | None = None,
+    unknown_field: str | None = None,
 ) -> FilterCounts:
-    """Pass each line whose perplexity is within the bounds to `keep`, and every other to `rest`."""
-    check_bounds(lowest, highest)
-    counts: Counter[str] = Counter()
-    for line, perplexity, fault in score_lines(model, files, score_field):
-        verdict = verdict_on(perplexity, fault, lowest, highest)
-        counts[verdict] += 1
-        if fault and counts[verdict] == 1:
-            log.warning("the first malformed line: %s", fault)
-        if receive := keep if verdict == "kept" else rest:
-            receive(line)
-    return FilterCounts(*(counts[verdict] for verdict in FilterCounts._fields))
+    """Pass each line whose perplexity is within the bounds to `keep`, and every other to `rest`.
+
+    `percentiles`, as in `(0, 30)`, bound it by rank. A line with more than the share `max_unknown`
+    of unknown words is dropped: by default half, unless `lowest` is the only bound. The result
+    also has `words`, `unknown` and `mostly_unknown`.
+    """
+    sieve, is_first = Sieve(lowest, highest, percentiles, max_unknown), True
+    scored = Scoring(model, files).lines(AddedFields(score_field, unknown_field))
+    groups = ((line, [None if line.fault else result]) for line, result in scored)
+    for line, (is_kept,) in sieve.sifted(groups):
+        if line.fault and is_first:
+            log.warning("the first malformed line: %s", line.fault)
+            is_first = False
+        if receive := keep if is_kept else rest:
+            receive(line.line)
+    return sieve.counts()

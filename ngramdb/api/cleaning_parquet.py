@@ -1,16 +1,17 @@
 """Scoring and filtering Parquet, which comes back as Parquet with all its columns."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from itertools import chain, islice, tee
 from typing import IO, Any
 
-from ngramdb.api.cleaning import FilterCounts, check_bounds, verdict_on
+from ngramdb.api.cleaning import AddedFields
+from ngramdb.api.sieve import FilterCounts, Sieve
 from ngramdb.common.errors import InputError, UsageError, import_extra
 from ngramdb.common.outputs import PathLike, whole_file
 from ngramdb.model.base import LanguageModel
+from ngramdb.model.totals import Evaluation
 from ngramdb.text.arguments import Files
 from ngramdb.text.formats.parquet import parquet_batches
 
@@ -19,17 +20,13 @@ Target = PathLike | IO[bytes]
 _BYTES_A_GROUP = 1 << 26
 
 
-def _batches(files: Files, score_field: str | None) -> Iterator[tuple[Any, list[str]]]:
+def _batches(files: Files, fields: AddedFields) -> Iterator[tuple[Any, list[str]]]:
     schema = None
     for document in files.documents():
         if document.format != "parquet":
             raise UsageError(f"{document.label} is not Parquet; give it in a run of its own")
         for batch, texts in parquet_batches(document, all_columns=True):
-            if score_field in batch.schema.names:
-                raise UsageError(
-                    f"{document.label}: the column {score_field!r} is there already and is never "
-                    "overwritten; name another with --score-field"
-                )
+            fields.require_new(batch.schema.names, f"{document.label}: the column")
             if not batch.schema.equals(schema := batch.schema if schema is None else schema):
                 raise InputError(
                     f"{document.label} has other columns than the first file; give it alone"
@@ -38,17 +35,19 @@ def _batches(files: Files, score_field: str | None) -> Iterator[tuple[Any, list[
 
 
 def _scored(
-    model: LanguageModel, files: Files, score_field: str | None, **markers: Any
-) -> Iterator[tuple[Any, list[float | None]]]:
+    model: LanguageModel, files: Files, fields: AddedFields, **markers: Any
+) -> Iterator[tuple[Any, list[Evaluation]]]:
     model.require_normalised()
     pyarrow = import_extra("pyarrow", "parquet")
-    batches, ahead = tee(_batches(files, score_field))
+    batches, ahead = tee(_batches(files, fields))
     results = model.evaluations(chain.from_iterable(texts for _, texts in ahead), **markers)
     for batch, texts in batches:
-        perplexities = [result.perplexity for result in islice(results, len(texts))]
-        if score_field:
-            batch = batch.append_column(score_field, pyarrow.array(perplexities, pyarrow.float64()))
-        yield batch, perplexities
+        own = list(islice(results, len(texts)))
+        values = list(map(fields.values, own))
+        for name in filter(None, (fields.perplexity, fields.unknown)):
+            column = pyarrow.array([row[name] for row in values], pyarrow.float64())
+            batch = batch.append_column(name, column)
+        yield batch, own
     next(results, None)  # Ends the model's read.
 
 
@@ -93,14 +92,17 @@ def score_parquet(
     out: Target,
     score_field: str = "perplexity",
     *,
+    unknown_field: str | None = None,
     bos: bool = True,
     eos: bool = True,
-) -> None:
-    """Write the rows of Parquet files to a path or a binary stream, with one more column."""
+) -> FilterCounts:
+    """Write the rows of Parquet files to a path or a binary stream, with one more column or two."""
+    sieve, fields = Sieve(), AddedFields(score_field, unknown_field)
     with ExitStack() as stack:
         output = _opened(out, files, stack)
-        for batch, _ in _scored(model, files, score_field, bos=bos, eos=eos):
+        for batch, _ in sieve.sifted(_scored(model, files, fields, bos=bos, eos=eos)):
             output.write(batch)
+    return sieve.counts()
 
 
 def filter_parquet(
@@ -111,19 +113,23 @@ def filter_parquet(
     *,
     lowest: float = 0,
     highest: float = math.inf,
+    percentiles: Sequence[float] | None = None,
+    max_unknown: float | None = None,
     score_field: str | None = None,
+    unknown_field: str | None = None,
 ) -> FilterCounts:
     """As `filter_lines`, from Parquet files to Parquet at paths or binary streams."""
-    check_bounds(lowest, highest)
-    counts: Counter[str] = Counter()
-    pyarrow = import_extra("pyarrow", "parquet")
+    sieve, pyarrow = (
+        Sieve(lowest, highest, percentiles, max_unknown),
+        import_extra("pyarrow", "parquet"),
+    )
     with ExitStack() as stack:
         outputs = {True: keep} | ({} if rest is None else {False: rest})
         opened = {is_kept: _opened(target, files, stack) for is_kept, target in outputs.items()}
-        for batch, perplexities in _scored(model, files, score_field):
-            verdicts = [verdict_on(own, None, lowest, highest) for own in perplexities]
-            counts.update(verdicts)
+        for batch, kept in sieve.sifted(
+            _scored(model, files, AddedFields(score_field, unknown_field))
+        ):
             for is_kept, output in opened.items():
-                mask = [(verdict == "kept") == is_kept for verdict in verdicts]
+                mask = [own == is_kept for own in kept]
                 output.write(batch.filter(pyarrow.array(mask, pyarrow.bool_())))
-    return FilterCounts(*(counts[verdict] for verdict in FilterCounts._fields))
+    return sieve.counts()

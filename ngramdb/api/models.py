@@ -1,145 +1,37 @@
-"""The public models: live, frozen and mixed. Each can be written as ARPA or compiled."""
+"""The public models: live and frozen, and `load`."""
 
-import math
 import os
-from abc import abstractmethod
-from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ngramdb.analysis import plots
+from ngramdb.api.exportable import Exportable, origin_of, refuse_count_pruning
 from ngramdb.api.inspection import source_paths
 from ngramdb.common.errors import InputError, UsageError
-from ngramdb.common.feedback import log, utc_now
-from ngramdb.common.outputs import PathLike, whole_stream
+from ngramdb.common.outputs import PathLike
 from ngramdb.common.sqlite_files import belongs_to_database, is_database
-from ngramdb.counts.exports import write_pages
 from ngramdb.database.database import Database
 from ngramdb.database.location import is_url
 from ngramdb.database.settings import RequestedSettings, Settings
 from ngramdb.frozen.arpa.reader import read_arpa
-from ngramdb.frozen.arpa.writer import write_arpa
-from ngramdb.frozen.backoff_model import BackoffModel, kernels
+from ngramdb.frozen.backoff_model import BackoffModel
 from ngramdb.frozen.compact import CompactModel
-from ngramdb.frozen.compiled_file import is_compiled, read_compiled, write_compact, write_compiled
+from ngramdb.frozen.compiled_file import is_compiled, read_compiled
 from ngramdb.frozen.estimate import estimate
-from ngramdb.frozen.hashed import HashedModel
-from ngramdb.frozen.mixing import mixed_trie, trie_of
-from ngramdb.frozen.pruning import Pruning, prune_by_entropy, restrict
+from ngramdb.frozen.mixing import trie_of
+from ngramdb.frozen.pruning import Pruning
 from ngramdb.frozen.scoring import FrozenLanguageModel
-from ngramdb.frozen.trie import Header, Trie
-from ngramdb.model import mixture
-from ngramdb.model.base import LanguageModel
-from ngramdb.model.explanation import Explanation, explain
+from ngramdb.frozen.trie import Trie
 from ngramdb.model.live import LiveModel
 from ngramdb.model.spec import ModelSpec
-from ngramdb.sources.word_lists import WordList, listed_words
 from ngramdb.text.arguments import Tokens, as_phrase
-from ngramdb.text.formats.files import COMPRESSED, content_suffix
-from ngramdb.text.formats.line_writing import require_unspaced
-from ngramdb.text.tokenizers.base import BEGIN, END, Tokenizer, Verbatim
+from ngramdb.text.tokenizers.base import BEGIN, Tokenizer, Verbatim
 from ngramdb.text.tokenizers.choice import BUILT_IN, configured, language_code, named_tokenizer
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-
-class Exportable(LanguageModel):
-    @abstractmethod
-    def _trie(self, pruning: Pruning) -> Trie:
-        """The model as arrays, pruned by counts."""
-
-    @abstractmethod
-    def input_paths(self) -> list[str]:
-        """The files that it was made from."""
-
-    def explain(
-        self, sentence: Tokens, *, base: float = math.e, bos: bool = True, eos: bool = True
-    ) -> Explanation:
-        """The counts and arithmetic behind each token's probability."""
-        if not isinstance(self, LiveModel):
-            raise UsageError("explain shows counts, which only a store has; give it the store")
-        return explain(self, sentence, base, bos, eos)
-
-    def export_arpa(
-        self,
-        path: PathLike,
-        *,
-        prune: Sequence[int] | None = None,
-        entropy: float | None = None,
-        max_ngrams: int | None = None,
-        vocabulary: WordList | None = None,
-    ) -> list[int]:
-        """Write an ARPA file, compressed if its name says so. Returns its n-grams by order.
-
-        `prune` has a count threshold for each order, as in `lmplz --prune`. `entropy` and
-        `max_ngrams` prune by relative entropy, to a threshold or to a size. `vocabulary` is a
-        word list or its path; n-grams with any other word are left out.
-        """
-        sizes = self._write(write_arpa, path, Pruning(prune, entropy, max_ngrams), vocabulary)
-        tokenizer = self.tokenizer
-        name = "ITS_FILE" if tokenizer.definition else tokenizer.name
-        options = f"--tokenizer {name}" + " --lowercase" * tokenizer.lowercase
-        log.info("ARPA carries no tokenizer; to score as this model does, use: %s", options)
-        return sizes
-
-    def compile(
-        self,
-        path: PathLike,
-        *,
-        prune: Sequence[int] | None = None,
-        entropy: float | None = None,
-        max_ngrams: int | None = None,
-        vocabulary: WordList | None = None,
-        compact: bool = False,
-    ) -> list[int]:
-        """Write a memory-mapped snapshot for `load`. Pruned, and answering, as `export_arpa`.
-
-        A `compact` one has rounded weights, and takes a seventh of the room.
-        """
-        if os.fspath(path).endswith((*COMPRESSED, ".arpa")):
-            raise UsageError(f"a compiled model is neither ARPA nor compressed; end {path} in .lm")
-        kernels()  # If Numba is missing, say so before the work.
-        write = write_compact if compact else write_compiled
-        return self._write(write, path, Pruning(prune, entropy, max_ngrams), vocabulary)
-
-    def _write(
-        self,
-        write: Callable[[Trie, BinaryIO], None],
-        path: PathLike,
-        pruning: Pruning,
-        vocabulary: WordList | None,
-    ) -> list[int]:
-        words = None if vocabulary is None else listed_words(vocabulary, self.tokenizer)
-        word_list = [os.fspath(vocabulary)] if isinstance(vocabulary, str | os.PathLike) else []
-        with whole_stream(path, [*self.input_paths(), *word_list]) as stream:
-            trie = self._trie(pruning)
-            if words is not None:
-                restrict(trie, words)
-            if pruning.by_entropy:
-                prune_by_entropy(trie, pruning)
-            write(trie, stream)
-        return trie.sizes
-
-    def export_vocabulary(self, path: PathLike) -> None:
-        """Write the words, a line each and the most probable first; no markers."""
-        with whole_stream(path, self.input_paths()) as stream:
-            with self.state() as state:
-                words, probabilities = state.vocabulary(), state.distribution(state.empty)
-            ranked = [words[at] for at in (-probabilities).argsort(kind="stable").tolist()]
-            ranked.remove(END)
-            if content_suffix(path) == ".csv":
-                write_pages([zip(ranked)], stream, ["word"])
-            else:
-                require_unspaced(ranked, "a word list")
-                stream.write("".join(f"{word}\n" for word in ranked).encode())
-
-
-def _refuse_count_pruning(pruning: Pruning) -> None:
-    if pruning.counts:
-        raise UsageError("only a store has counts to prune by; use --entropy or --max-ngrams")
 
 
 class Model(LiveModel, Exportable):
@@ -191,10 +83,10 @@ class FrozenModel(FrozenLanguageModel, Exportable):
         return FrozenModel, (self.path, self.arrays, self.threads)
 
     def _trie(self, pruning: Pruning) -> Trie:
-        _refuse_count_pruning(pruning)
+        refuse_count_pruning(pruning)
         trie = trie_of(self.arrays)
         if source := trie.header.origin.get("read_from"):
-            trie.header = replace(trie.header, origin=_origin(source))
+            trie.header = replace(trie.header, origin=origin_of(source))
         return trie
 
     def input_paths(self) -> list[str]:
@@ -217,36 +109,6 @@ class FrozenModel(FrozenLanguageModel, Exportable):
             "ngrams": self.arrays.sizes,
             **self.arrays.header.origin,
         }
-
-
-def _origin(source: str) -> dict[str, Any]:
-    return {"snapshot_of": source, "made_at": utc_now()}
-
-
-class Mixture(mixture.WeightedModels, Exportable):
-    """`Mixture([base, personal], [0.8, 0.2])`. Weights are equal until given or fitted."""
-
-    def _parts(self) -> list[tuple[Exportable, float]]:
-        weighted = zip(self.models, self.weights, strict=True)
-        return [(model, weight) for model, weight in weighted if isinstance(model, Exportable)]
-
-    def _trie(self, pruning: Pruning) -> Trie:
-        _refuse_count_pruning(pruning)
-        models, weights = zip(
-            *((model, weight) for model, weight in self._parts() if weight), strict=True
-        )
-        hashed = [
-            model.arrays
-            if isinstance(model, FrozenModel)
-            else HashedModel.of(model._trie(Pruning()))
-            for model in models
-        ]
-        return mixed_trie(
-            Header(self.tokenizer, "mixture", True, _origin(repr(self))), hashed, weights
-        )
-
-    def input_paths(self) -> list[str]:
-        return [path for model, _ in self._parts() for path in model.input_paths()]
 
 
 def _load_compiled(path: str, threads: int | None, language: str | None, *_: int) -> FrozenModel:

@@ -115,9 +115,14 @@ class Store(Inspection):
         on_change = OnChange(replace, keep_both)
         return ingest_query(self.database, database, query, field, key, name, on_change)
 
-    def add(self, text: Text, source: str = adding.DEFAULT_SOURCE) -> None:
-        """Count a text, however often it has been counted before."""
-        adding.add(self.database, text, source)
+    def add(
+        self, text: Text, source: str = adding.DEFAULT_SOURCE, *, keep_last: int | None = None
+    ) -> None:
+        """Count a text, however often it has been counted before.
+
+        With `keep_last`, all but that many of the source's latest sentences go at the same time.
+        """
+        adding.add(self.database, text, source, keep_last)
 
     def subtract(self, text: Text, source: str | None = None) -> None:
         """Take back sentences that were given to `add`: all of them, or none and an error."""

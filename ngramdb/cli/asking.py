@@ -5,7 +5,7 @@ from typing import Any
 import click
 import numpy as np
 
-from ngramdb.api import UsageError
+from ngramdb.api import Adapted, UsageError
 from ngramdb.cli import options
 from ngramdb.cli.options import caption, open_files, open_model, open_store, taken
 from ngramdb.cli.output import chosen_format, show_record, show_rows, write_lines
@@ -95,6 +95,17 @@ def predict(words: str, context: str, base: float, style: str | None, **given: A
 
 @commands.command()
 @options.model
+@click.argument("typed", metavar="TEXT")
+@click.option("-k", "--limit", "k", default=3, help="How many words.")
+@click.option("--min-count", default=1, help="Hold back words seen less often.")
+@options.output_format
+def suggest(typed: str, style: str | None, **given: Any) -> None:
+    """Complete the word that is being typed, whatever its case, accents or one slip."""
+    show_rows(open_model(given).suggest(typed, **given), style)
+
+
+@commands.command()
+@options.model
 @click.argument("prompt", default="")
 @click.option("--sentences", "-n", default=1, type=click.IntRange(1), help="How many.")
 @click.option("--seed", type=click.IntRange(0), help="Makes the output repeatable.")
@@ -136,9 +147,18 @@ def compare(
 @click.option("--smoothing", help="add-k, interpolation or kneser-ney. Default: kneser-ney.")
 @click.option("--order", type=int, help="Default: the store's.")
 @click.option("--name", default="tuned", help="What --smoothing will call the result.")
+@click.option(
+    "--adapt", metavar="STORE", help="Fit the adaptation to this store, and only print it."
+)
 @options.reading
 @options.output_format
 def tune(store: str, style: str | None, **given: Any) -> None:
     """Fit a smoother to held-out text, and save it in the store."""
     choices = taken(given, "smoothing", "order", "name")
+    if personal := given.pop("adapt"):
+        model = open_model({"model": store, "adapt": personal, "tokenizer": None} | choices)
+        assert isinstance(model, Adapted)
+        model.fit(open_files(given))
+        show_record({"adapt_weights": model.weights, "adapt_priors": model.priors}, style)
+        return
     show_record(open_store(store).tune(open_files(given), **choices)._asdict(), style)

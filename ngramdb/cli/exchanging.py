@@ -50,9 +50,9 @@ def export(out: str, kind: str | None, **given: Any) -> None:
     if kind == "arpa":
         _written(out, open_model(given).export_arpa(out, **given))
         return
-    if kind_of(location := given["model"]) != "store":
+    if kind_of(location := given["model"]) != "store" or given["adapt"]:
         if kind == "counts":
-            raise UsageError("a frozen model has no counts to export; give the store")
+            raise UsageError("only a store has counts to export; give the store alone")
         model = open_model(given)
         if any(given.values()):
             raise UsageError("pruning options are for ARPA; drop them to export the vocabulary")

@@ -1,5 +1,6 @@
 """Commands that make and change stores."""
 
+import os
 from typing import Any
 
 import click
@@ -10,6 +11,7 @@ from ngramdb.cli import options
 from ngramdb.cli.options import open_store, taken
 from ngramdb.cli.output import show_rows
 from ngramdb.common.feedback import log
+from ngramdb.sources.adding import DEFAULT_SOURCE
 from ngramdb.sources.report import Report
 
 commands = click.Group()
@@ -88,6 +90,22 @@ def ingest(
         log.error("error: %s", failure)
     if failures:
         raise click.exceptions.Exit(1)
+
+
+@commands.command()
+@options.store
+@click.argument("texts", metavar="TEXT...", nargs=-1, required=True)
+@click.option("--source", default=DEFAULT_SOURCE, help="The name to keep it under.")
+@click.option("--keep-last", type=int, help="Forget all but this many of the source's sentences.")
+@click.option("--order", type=int, help="The longest n-grams of a new store, 1 to 10. Default: 3.")
+@options.tokenizing
+def add(store: str, texts: list[str], **given: Any) -> None:
+    """Count the text that is given here, however often it has been counted before."""
+    for text in texts:
+        if text == "-" or os.path.isfile(text):
+            raise UsageError(f"{text} is a file, and add takes the text itself; use ingest")
+    target = open_store(store, **taken(given, "order", *options.TOKENIZING))
+    target.add("\n\n".join(texts), **given)
 
 
 @commands.command()

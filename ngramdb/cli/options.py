@@ -7,7 +7,9 @@ from typing import Any, TypeVar
 
 import click
 
-from ngramdb.api import Files, FrozenModel, Model, Store, load
+from ngramdb.api import Adapted, Files, Model, Store, load
+from ngramdb.api.exportable import Exportable
+from ngramdb.api.models import kind_of
 from ngramdb.cli.output import FORMATS
 from ngramdb.common.errors import EncodingError, UsageError
 from ngramdb.text.formats import documents
@@ -127,7 +129,12 @@ smoothing = together(
         help="A smoother's parameter, as in k=0.1.",
     ),
 )
-model = together(click.argument("model"), smoothing, tokenizing, arpa_encoding)
+adapt = click.option(
+    "--adapt",
+    metavar="STORE",
+    help="Adapt the model to this personal store; -p adapt_weights and adapt_priors set how.",
+)
+model = together(click.argument("model"), smoothing, adapt, tokenizing, arpa_encoding)
 base = click.option("--base", default="e", callback=_base, help="The base of logarithms.")
 fragments = together(
     click.option("--bos/--no-bos", default=True, help="Start each item with <s>."),
@@ -144,19 +151,29 @@ def open_store(location: str, **settings: Any) -> Store:
     return click.get_current_context().with_resource(Store(location, **settings))
 
 
-def open_model(options: Options) -> Model | FrozenModel:
+def open_model(options: Options) -> Exportable:
     """Takes the model's options out of `options`."""
     choices = taken(options, "smoothing", "order", *TOKENIZING)
     parameters = options.pop("parameters", {})
     if reserved := parameters.keys() & {*choices, "location", "encoding", "threads"}:
         raise UsageError(f"{min(reserved)} is not a smoother's parameter; see --help")
-    encoding = options.pop("arpa_encoding", None)
+    encoding, location = options.pop("arpa_encoding", None), options.pop("model")
+    personal = (given := options.pop("adapt", None)) and open_store(given)
+    if personal:
+        how = taken(parameters, "adapt_weights", "adapt_priors")
+        tokenizer = personal.database.require_store().tokenizer
+        if kind_of(location) == "arpa":
+            choices["tokenizer"] = choices["tokenizer"] or tokenizer
     try:
-        opened = load(options.pop("model"), encoding=encoding, **choices, **parameters)
+        opened = load(location, encoding=encoding, **choices, **parameters)
     except EncodingError as error:
         raise EncodingError(str(error).replace("--encoding", "--arpa-encoding")) from error
     if isinstance(opened, Model):
         click.get_current_context().call_on_close(opened.database.close)
+    if personal:
+        return Adapted(
+            opened, personal, **{name.removeprefix("adapt_"): own for name, own in how.items()}
+        )
     return opened
 
 
@@ -166,6 +183,6 @@ def open_files(options: Options) -> Files:
     )
 
 
-def caption(opened: Model | FrozenModel, log_base: float) -> str:
+def caption(opened: Exportable, log_base: float) -> str:
     shown = "e" if log_base == math.e else f"{log_base:g}"
     return f"{opened.smoothing}, order {opened.order}, base {shown}"

@@ -6,6 +6,7 @@ import math
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
 from itertools import chain, islice
 from typing import Any
 
@@ -17,7 +18,7 @@ from ngramdb.text.formats.delimited import spreadsheet_safe
 FORMATS = ("table", "tsv", "csv", "json")
 _TABLE_PAGE = 1000
 _ROWS_A_WRITE = 256
-_BREAKS_TSV = re.compile("[\t\n\r]")
+_BREAKS_TSV = re.compile('[\t\n\r]|^"')
 
 
 def chosen_format(style: str | None) -> str:
@@ -61,8 +62,16 @@ def _csv_lines(rows: Iterable[Sequence[object]]) -> Iterator[str]:
         yield writer.writerow(spreadsheet_safe(v) if isinstance(v, str) else _plain(v) for v in row)
 
 
+def _number(exact: Decimal) -> int | float:
+    """PostgreSQL's sums and averages are decimals."""
+    return int(exact) if exact.is_finite() and exact.as_tuple().exponent == 0 else float(exact)
+
+
 def _json(record: Mapping[str, object]) -> str:
     """JSON has no infinity, so an impossible event's log probability is null."""
+    record = {
+        name: _number(own) if isinstance(own, Decimal) else own for name, own in record.items()
+    }
     finite = {
         name: None if isinstance(value, float) and not math.isfinite(value) else value
         for name, value in record.items()

@@ -7,7 +7,8 @@ own `sqlite3` connections included. Only SQLite knows when closing is safe.
 import os
 import sqlite3
 from contextlib import closing
-from pathlib import Path
+from pathlib import Path, PurePath
+from urllib.parse import quote
 
 SIDE_FILES = ("-wal", "-shm", "-journal")
 SMALLEST_PAGE = 512
@@ -18,10 +19,16 @@ def error_code(error: BaseException) -> int:
     return getattr(getattr(error, "orig", error), "sqlite_errorcode", 0) & 0xFF
 
 
+def file_uri(path: PurePath) -> str:
+    """SQLite refuses a URI that names a host, so a Windows share's host stays in the path."""
+    absolute = os.fsencode(path.as_posix())
+    return "file://" + quote(absolute if absolute.startswith(b"/") else b"/" + absolute, safe="/:")
+
+
 def is_database(path: str | os.PathLike[str]) -> bool:
     if not os.path.isfile(path) or os.path.getsize(path) < SMALLEST_PAGE:
         return False
-    uri = f"{Path(path).absolute().as_uri()}?mode=ro&immutable=1"
+    uri = f"{file_uri(Path(path).absolute())}?mode=ro&immutable=1"
     try:
         with closing(sqlite3.connect(uri, uri=True)) as connection:
             connection.execute("PRAGMA schema_version")

@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from ngramdb.common.feedback import log
 from ngramdb.counts.snapshot import Snapshot
 from ngramdb.text.formats.delimited import spreadsheet_safe
 from ngramdb.text.formats.line_writing import require_unspaced
@@ -26,6 +27,8 @@ def ranked_words(snapshot: Snapshot) -> list[tuple[str, int]]:
 def count_pages(snapshot: Snapshot) -> Iterator[Page]:
     ids, words = snapshot.vocabulary()
     require_unspaced(words, "a count file")
+    if any(word.startswith("##") for word in words):
+        log.warning("SRILM will skip the lines that start with ##, as some of these words do")
     spelling = np.empty(ids[-1] + 1, object)
     spelling[ids] = words
     for n in range(1, snapshot.order + 1):

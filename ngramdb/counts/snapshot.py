@@ -19,7 +19,7 @@ from ngramdb.counts.statistics import (
     from_columns,
     no_statistics,
 )
-from ngramdb.database import schema
+from ngramdb.database import migrate, schema
 from ngramdb.database.connection import Connection
 from ngramdb.database.database import Database, Transaction
 from ngramdb.text.tokenizers.base import BREAK, beyond
@@ -27,8 +27,15 @@ from ngramdb.text.tokenizers.base import BREAK, beyond
 _PAGE = 1 << 15
 _LOWEST_KEY = -(1 << 63)
 _STATE = sa.select(schema.state)
+_STATE_IN_FORMAT_1 = sa.select(*list(schema.state.c)[:-1], statements.constant(0))
 _TOTALS = sa.select(schema.totals)
-_WORDS = sa.select(schema.words).order_by(schema.words.c.id)
+_ALL = (1 << 31) - 1
+_WORDS = (
+    sa.select(schema.words)
+    .where(schema.words.c.id >= sa.bindparam("first"))
+    .order_by(schema.words.c.id)
+    .limit(sa.bindparam("most"))
+)
 _LAST_WORD = sa.select(sa.func.max(schema.words.c.id))
 _ALLOWED = sa.select(schema.allowed_words.c.word)
 _TUNED = sa.select(schema.tuned)
@@ -47,11 +54,14 @@ class Snapshot:
         self.settings = transaction.settings
         self.order = transaction.settings.order
         self.name = transaction.name
-        state = transaction.connection.direct.rows(_STATE)
+        state = transaction.connection.direct.rows(
+            _STATE_IN_FORMAT_1 if transaction.format == migrate.FIRST else _STATE
+        )
         if len(state) != 1:
             raise StoreError(f"{self.name} is damaged: its state is lost; restore a backup")
         # The revision is new after every write, so what is derived from it can be cached.
-        self.revision, self.cut_off, self.unscrubbed = state[0]
+        # A closed vocabulary's `listed_words` all have ids, whether or not they have counts.
+        self.revision, self.cut_off, self.unscrubbed, self.listed_words = state[0]
 
     @property
     def connection(self) -> Connection:
@@ -94,9 +104,9 @@ class Snapshot:
         )
         return [found[number] for number in ids.tolist()]
 
-    def vocabulary(self) -> tuple[Ints, list[str]]:
-        """Every id, in order, and its word. The markers are always there."""
-        rows = self.connection.execute(_WORDS).all()
+    def vocabulary(self, first: int = 0, most: int = _ALL) -> tuple[Ints, list[str]]:
+        """The ids from `first` on, in order, and their words. The markers are always stored."""
+        rows = self.connection.direct.rows(_WORDS, first=first, most=most)
         return np.array([row[0] for row in rows]), [row[1] for row in rows]
 
     def last_word_id(self) -> int:

@@ -21,6 +21,7 @@ from ngramdb.counts.write_behind import WriteBehind
 from ngramdb.database import schema
 from ngramdb.database.connection import Connection
 from ngramdb.database.database import Database, NewStore, Transaction
+from ngramdb.text.tokenizers.base import MARKERS
 from ngramdb.text.tokenizers.sentences import FIRST_WORD, UNK, check_vocabulary_size
 
 # In n-grams.
@@ -68,7 +69,12 @@ class CountUpdate(Snapshot):
 
     def finish(self) -> None:
         self.apply_change()
-        if self._maybe_unused:
+        if self.settings.closed_vocabulary:
+            if self.transaction.is_new:  # Last, so that the frequent words got the small ids.
+                listed = [word for word in self.allowed_words() if word not in MARKERS]
+                self.intern([*MARKERS, *listed], np.ones(FIRST_WORD + len(listed), int))
+                self.listed_words = len(listed)
+        elif self._maybe_unused:
             ids = np.unique(np.concatenate(self._maybe_unused))[:, None]
             ids = ids[ids[:, 0] >= FIRST_WORD]
             self.connection.direct.delete(schema.words, ids[self.counts(ids)[:, 0] == 0])
@@ -78,6 +84,7 @@ class CountUpdate(Snapshot):
             "revision": secrets.randbits(62),
             "cut_off": int(self.cut_off),
             "unscrubbed": int(self.unscrubbed),
+            "listed_words": self.listed_words,
         }
         self.connection.direct.rows(_SAVE_STATE, **state)
         self.transaction.is_large = self._writes.rows > _LARGE
@@ -109,6 +116,15 @@ class CountUpdate(Snapshot):
         ids = np.minimum(np.arange(len(words), dtype=np.int32), UNK)
         ids[used] = found
         return ids
+
+    def unlist(self, words: list[str]) -> None:
+        """Take words out of a closed vocabulary. Their counts must go in the same transaction."""
+        words = [word for word in words if word not in MARKERS]
+        for table in (schema.allowed_words, schema.words):
+            self.connection.direct.delete(
+                table, np.array(self.word_ids(words, table), int)[:, None]
+            )
+        self.listed_words -= len(words)
 
     def save_specs(self, specs: dict[str, str]) -> None:
         self.connection.direct.upsert(

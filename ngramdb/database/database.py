@@ -95,6 +95,9 @@ class Database:
     def settings(self) -> Settings:
         return self._settings or self.require_store()
 
+    def present_or_coming_settings(self) -> Settings:
+        return self.stored_settings() or self.requested.for_new_store()
+
     def require_store(self) -> Settings:
         if settings := self.stored_settings():
             return settings

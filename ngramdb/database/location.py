@@ -2,6 +2,7 @@
 
 import os
 import re
+from urllib.parse import unquote
 
 import sqlalchemy as sa
 
@@ -13,6 +14,10 @@ from ngramdb.database.sqlite.backend import SQLiteFile, SQLiteMemory, backend_of
 Location = PathLike | sa.URL | sa.Engine | None
 
 _URL = re.compile(r"[A-Za-z][\w+]+://")
+_UNUSUAL_HOSTS = re.compile(
+    r"(?P<start>postgres[\w+]*://(?:[^:/@]*(?::[^@]*)?@)?)"
+    r"(?P<hosts>[^/?@]*[,%][^/?@]*)(?P<rest>[/?].*|)"
+)
 
 
 def is_url(location: Location) -> bool:
@@ -38,11 +43,21 @@ def backend_at(location: Location) -> Backend:
             raise UsageError("a database URL became a path; pass it as a string, with its ://")
         return SQLiteFile(path)
     try:
-        url = sa.make_url(path)
+        url = _parsed(path)
     except (sa.exc.ArgumentError, ValueError):
         # The cause is left out, as it may quote the password.
         raise UsageError("cannot read the URL; write postgresql://user@host:port/name") from None
     return _backend_at_url(url)
+
+
+def _parsed(text: str) -> sa.URL:
+    """As libpq, which takes several hosts or a socket's folder where SQLAlchemy takes one name."""
+    if not (found := _UNUSUAL_HOSTS.fullmatch(text)):
+        return sa.make_url(text)
+    places = [re.fullmatch(r"\[?(.*?)\]?(?::(\d+))?", own) for own in found["hosts"].split(",")]
+    hosts, ports = zip(*((unquote(own[1]), own[2] or "") for own in places if own), strict=True)
+    options = {"host": ",".join(hosts)} | ({"port": ",".join(ports)} if any(ports) else {})
+    return sa.make_url(found["start"] + found["rest"]).update_query_dict(options)
 
 
 def _backend_at_url(url: sa.URL, engine: sa.Engine | None = None) -> Backend:

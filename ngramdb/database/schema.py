@@ -40,7 +40,7 @@ settings = _table(
         "guessed",
     ],
 )
-state = _table("_state", ["revision", "cut_off", "unscrubbed"])
+state = _table("_state", ["revision", "cut_off", "unscrubbed", "listed_words"])
 tuned = _table("_tuned", ["name", "recipe"])
 totals = _table(
     "_totals",

@@ -26,7 +26,7 @@ from ngramdb.model.evidence import empty_context
 from ngramdb.model.live import LiveModel, LiveState
 from ngramdb.smoothing.base import Contexts, Weights
 from ngramdb.sources.catalogue import all_sources
-from ngramdb.text.tokenizers.sentences import BOS, FIRST_WORD
+from ngramdb.text.tokenizers.sentences import BOS, FIRST_WORD, UNK
 
 
 class _Below(NamedTuple):
@@ -175,12 +175,14 @@ class _Estimation:
 
     def _unigrams(self, page: _Page) -> _Estimates:
         smoother, survives = self.smoother, page.raw_counts > self.thresholds[0]
+        survives |= not self.thresholds[0]  # A closed vocabulary may list words that were not seen.
         survives[:FIRST_WORD] = True
         counts = np.where(page.keys == BOS, 0, page.counts)
         weights = smoother.weigh(empty_context(self.snapshot, self.state.kinds[0]), None)
         weights = self._freed(1, counts, page.owners, survives, weights)
-        floor = 1 / (int(survives.sum()) - 1)  # Pruned words leave the vocabulary.
-        probabilities = smoother.blend(1, counts, weights, floor)
+        floors = smoother.floors(page.keys == UNK)
+        floors /= floors[survives].sum() - floors[BOS]  # Pruned words leave the vocabulary.
+        probabilities = smoother.blend(1, counts, weights, floors)
         if smoother.normalised and not smoother.interpolates and not survives.all():
             probabilities /= probabilities[survives].sum() - probabilities[BOS]
         return _Estimates(probabilities, survives, np.zeros(len(counts), np.int32), weights)

@@ -4,14 +4,16 @@ The mix lists every n-gram of any model with its exact mixed probability. Other 
 with weights that make each context sum to 1.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
-from ngramdb.common.arrays import Floats, Ints, row_order, run_starts
+from ngramdb.common.arrays import Floats, Ints, row_order, run_lengths, run_starts
+from ngramdb.common.errors import InputError
 from ngramdb.frozen.backoff_model import BackoffModel
 from ngramdb.frozen.trie import Header, Layer, Trie, key_of, log10
-from ngramdb.text.tokenizers.sentences import BOS, FIRST_WORD, UNK
+from ngramdb.text.tokenizers.sentences import BOS, UNK
 
 
 def _distinct(ngrams: Ints) -> Ints:
@@ -55,15 +57,32 @@ def _fill_probabilities(
     own_ids = [model.ids_of(trie.words) for model in models]
     for n, layer in enumerate(trie.layers, 1):
         ngrams = trie.ngrams(n, slice(None))
-        mixed: Floats = np.zeros(len(ngrams))
-        for model, ids, weight in zip(models, own_ids, weights, strict=True):
+        base = own_ids[0].take(ngrams)
+        # As in `CombinedState`.
+        is_its_own = (base[:, -1] != UNK) | (ngrams[:, -1] == UNK)
+        of_base = np.exp(models[0].last_word_logs(base)) * is_its_own
+        mixed: Floats = weights[0] * of_base
+        for model, ids, weight in zip(models[1:], own_ids[1:], weights[1:], strict=True):
             own = ids.take(ngrams)
-            # As in `Mixture`, a model gives nothing to a word that only the others know.
-            foreign = (own[:, -1] == UNK) & (ngrams[:, -1] >= FIRST_WORD)
-            mixed += weight * np.exp(model.last_word_logs(own)) * ~foreign
+            known = (own[:, -1] != UNK).nonzero()[0]
+            mixed[known] += weight * np.exp(model.last_word_logs(own[known]))
+            starts = run_starts(own[:, :-1])  # Asked once for each context.
+            contexts = np.pad(own[starts, :-1], ((0, 0), (0, 1)), constant_values=UNK)
+            spare = np.exp(model.last_word_logs(contexts)).repeat(run_lengths(starts, len(own)))
+            mixed += weight * spare * of_base
         layer.logs[:] = np.minimum(log10(mixed), 0)
 
 
+@contextmanager
+def _naming_damage() -> Iterator[None]:
+    """Such as a faulty writer leaves, with a checksum that is right."""
+    try:
+        yield
+    except (IndexError, ValueError) as error:
+        raise InputError("the compiled model's n-grams are damaged; compile it again") from error
+
+
+@_naming_damage()
 def trie_of(model: BackoffModel) -> Trie:
     trie = _union(model.header, [model])
     _fill_probabilities(trie, [model], [1])
@@ -73,7 +92,9 @@ def trie_of(model: BackoffModel) -> Trie:
     return trie
 
 
+@_naming_damage()
 def mixed_trie(header: Header, models: Sequence[BackoffModel], weights: Sequence[float]) -> Trie:
+    """The base comes first."""
     trie = _union(header, models)
     _fill_probabilities(trie, models, weights)
     trie.normalise_unigrams()  # Files from other tools often set some mass aside for <s>.

@@ -6,13 +6,14 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
 
 from ngramdb.common.answers import Answers
+from ngramdb.common.errors import UsageError
 from ngramdb.common.threads import threaded_map, usable_cores
 from ngramdb.frozen.backoff_model import BackoffModel
 from ngramdb.frozen.plain_text import PlainText
 from ngramdb.frozen.state import LARGEST_LOG, FrozenState
 from ngramdb.model.base import LanguageModel
 from ngramdb.model.scorer import Scorer
-from ngramdb.model.state import ModelState
+from ngramdb.model.state import Context, ModelState
 from ngramdb.model.totals import Totals, log_of_base
 from ngramdb.text.arguments import Tokens, as_context, as_word, ready_tokens
 from ngramdb.text.passages import batches, passage_of
@@ -23,16 +24,24 @@ _BATCH_CHARACTERS = 1 << 18  # Small enough for a batch to stay in the cache.
 _LOG_10 = math.log(10)
 
 
-class FrozenScorer(Scorer):
+class _PlainScorer(Scorer):
+    def __init__(self, state: FrozenState, base: float) -> None:
+        state.arrays.prepare_states()
+        super().__init__(nullcontext(state), state.arrays.header.tokenizer, base)
+        self._frozen, self._scale = state, _LOG_10 / log_of_base(base)
+
+    def _scored(self, state: Context, token: str) -> tuple[float, Context]:
+        log, following, _ = self._frozen.listed_log(state, self._frozen.id_of(token))
+        return log * self._scale, following
+
+
+class FrozenScorer(_PlainScorer):
     """Its `step` runs no Python code for an ordinary word."""
 
     def __init__(self, state: FrozenState, base: float) -> None:
-        state.arrays.prepare_states()
-        opened = nullcontext(state), state.arrays.header.tokenizer, base
-        super().__init__(*opened)
+        super().__init__(state, base)
         if state.arrays.has_normal_words:
-            scale = _LOG_10 / log_of_base(base)
-            vars(self)["step"] = state.quick_step(scale, Scorer(*opened).step)
+            vars(self)["step"] = state.quick_step(self._scale, _PlainScorer(state, base).step)
 
     def close(self) -> None:
         super().close()
@@ -69,6 +78,11 @@ class FrozenLanguageModel(LanguageModel):
     def scorer(self, *, base: float = math.e) -> Scorer:
         return FrozenScorer(self._state, base)
 
+    def check_min_count(self, min_count: int) -> None:
+        super().check_min_count(min_count)
+        if min_count > 1:
+            raise UsageError("min_count needs counts, which a frozen model lacks; use the store")
+
     @cached_property
     def _plain(self) -> PlainText:
         return PlainText(self.arrays)
@@ -96,13 +110,13 @@ class FrozenLanguageModel(LanguageModel):
         return log if base is math.e else log / (_LOG_10 if base == 10 else log_of_base(base))
 
     def _totals(
-        self, items: Iterable[Tokens], bos: bool, eos: bool, lasting: bool
+        self, items: Iterable[Tokens], bos: bool, eos: bool, lasting: bool, blanks: bool = False
     ) -> Iterator[Totals]:
         def score(batch: list[Tokens]) -> Totals:
             totals, doubtful = plain.totals(batch, bos, eos)
             if len(doubtful):
                 others = [batch[at] for at in doubtful.tolist()]
-                passage, words = passage_of(others, self.tokenizer, bos, eos)
+                passage, words = passage_of(others, self.tokenizer, bos, eos, blanks)
                 scored = Totals.of(passage, self._state.score(passage, words))
                 for column, values in zip(totals, scored, strict=True):
                     column[doubtful] = values

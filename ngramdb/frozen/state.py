@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ngramdb.common.arrays import NOT_FOUND, Bools, Floats, Ints
-from ngramdb.common.errors import UsageError
 from ngramdb.frozen.backoff_model import BackoffModel, kernels
 from ngramdb.frozen.layout import TAG_SHIFT
+from ngramdb.model.spellings import Spellings
 from ngramdb.model.state import Context, ModelState, Scores, Shortlist, Step
 from ngramdb.text.passages import Passage
 from ngramdb.text.tokenizers.base import beyond
 from ngramdb.text.tokenizers.sentences import BOS, GAP, UNK
 
 LARGEST_LOG = 300  # Only a faulty file gets past this, where powers overflow.
+_QUICKER_TO_SCORE = 1000  # So many words, than to look for them among a context's followers.
 _ROUNDING = 1 + 1e-9  # The ceiling's terms are added in another order than a score's.
 
 
@@ -41,6 +42,7 @@ class FrozenState(ModelState):
     def __init__(self, arrays: BackoffModel) -> None:
         self.arrays = arrays
         self.empty = arrays.tag << TAG_SHIFT
+        self.vocabulary_size = arrays.sizes[0] - 1
 
     @cached_property
     def id_of_bytes(self) -> Callable[[bytes], int]:
@@ -66,14 +68,26 @@ class FrozenState(ModelState):
         return 10.0 ** min(log, LARGEST_LOG), following, length, word != UNK
 
     def score(self, passage: Passage, words: Sequence[str]) -> Scores:
-        ids = np.append(self.arrays.ids_of(words), GAP).take(passage.ids)
+        ids = self._ids(passage, words)
         return Scores(self.arrays.scores(ids)[0], ids == UNK)
+
+    def _ids(self, passage: Passage, words: Sequence[str]) -> Ints:
+        return np.append(self.arrays.ids_of(words), GAP).take(passage.ids)
+
+    def unknown_probabilities(self, passage: Passage, words: Sequence[str]) -> Floats:
+        order = len(self.arrays.sizes)
+        ids = np.pad(self._ids(passage, words), (order - 1, 0), constant_values=GAP)
+        ngrams = np.column_stack([ids[at : at + len(passage.ids)] for at in range(order)])
+        ngrams[:, -1] = UNK
+        return np.exp(self.arrays.last_word_logs(ngrams))
 
     def _after(self, context: Context, ids: Ints) -> Floats:
         logs: Floats = kernels().backoff.score_after(self.arrays.address, int(context), ids)
         return 10**logs
 
-    def after(self, context: Context, words: Sequence[str]) -> tuple[Floats, Bools]:
+    def after(
+        self, context: Context, words: Sequence[str], min_count: int = 1
+    ) -> tuple[Floats, Bools]:
         ids = self.arrays.ids_of(words)
         return self._after(context, ids), ids == UNK
 
@@ -110,6 +124,10 @@ class FrozenState(ModelState):
         (words, ids, ranks), (first, last) = self._alphabetical, self._starting(prefix)
         if last - first <= 2 * size:
             return Shortlist(words[first:last], 0)
+        if last - first <= _QUICKER_TO_SCORE:
+            probabilities = self._after(context, ids[first:last])
+            *best, runner_up = np.argpartition(-probabilities, size)[: size + 1].tolist()
+            return Shortlist([words[first + at] for at in best], float(probabilities[runner_up]))
         self.arrays.prepare_followers()
         unigrams = ids[first:last] if prefix else self._likeliest_first
         # Twice the size, as a likely word is listed at several orders.
@@ -120,5 +138,9 @@ class FrozenState(ModelState):
         found = [spelling[number] for number in leaders.tolist() if number != NOT_FOUND]
         return Shortlist(found, 10.0 ** min(ceiling, LARGEST_LOG) * _ROUNDING)
 
-    def frequencies(self, words: Sequence[str]) -> Ints:
-        raise UsageError("min_count needs counts, which a frozen model lacks; use the store")
+    @cached_property
+    def _spellings(self) -> Spellings:
+        return Spellings(self.vocabulary(), self.distribution(self.empty))
+
+    def spellings(self) -> list[Spellings]:
+        return [self._spellings]

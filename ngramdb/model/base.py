@@ -18,7 +18,9 @@ from ngramdb.model.misfit import watched
 from ngramdb.model.prediction import Prediction, best_words
 from ngramdb.model.scorer import Scorer, is_in_vocabulary, whole_distribution, whole_vocabulary
 from ngramdb.model.state import ModelState
+from ngramdb.model.suggestion import Suggestions
 from ngramdb.model.totals import Evaluation, Totals, log_of_base, logarithm
+from ngramdb.model.typed_text import taken_apart
 from ngramdb.text.arguments import (
     Files,
     Text,
@@ -124,7 +126,7 @@ class LanguageModel(ABC):
         with self.state() as state:
             if tokens and state.steps_are_quick:
                 return _stepped(state, [BEGIN] * bos, tokens + [END] * eos) / divisor
-            passage, words = passage_of([sentence], self.tokenizer, bos, eos)
+            passage, words = passage_of([sentence], self.tokenizer, bos, eos, blanks=True)
             return float(state.score(passage, words).logs.sum()) / divisor
 
     def sentence_probability(
@@ -136,9 +138,13 @@ class LanguageModel(ABC):
     def log_probabilities(
         self, text: Text, *, base: float = math.e, bos: bool = True, eos: bool = True
     ) -> Floats:
-        """One value for each item, in order, summed over the item's sentences."""
-        divisor = log_of_base(base)
-        batched = self._totals(items_of(text, self.tokenizer), bos, eos, _runs_code(text))
+        """One value for each item, in order, summed over the item's sentences.
+
+        An empty item scores `</s>` after `<s>`. A blank line of a file is no sentence, and gets 0.
+        """
+        divisor, source = log_of_base(base), resolved(text)
+        items = items_of(source, self.tokenizer) if isinstance(source, Files) else source
+        batched = self._totals(items, bos, eos, _runs_code(text), not isinstance(source, Files))
         parts = [totals.logs for totals in batched]
         return np.concatenate([np.empty(0), *parts]) / divisor
 
@@ -195,7 +201,7 @@ class LanguageModel(ABC):
     ) -> Rows[Prediction]:
         """The k most probable next words that start with `prefix`; ties in alphabetical order."""
         require_whole_number("k", k, 1)
-        require_whole_number("min_count", min_count, 0)
+        self.check_min_count(min_count)
         if not isinstance(prefix, str):
             raise UsageError(f"the prefix is a string, not {prefix!r}; write predict(context, k=5)")
         history = as_context(context, self.tokenizer, self.order)
@@ -203,6 +209,26 @@ class LanguageModel(ABC):
         with self.state() as state:
             best = best_words(state, state.context_of(history), start, k, min_count, include_end)
         return Rows(Prediction, best)
+
+    def suggest(self, typed: str, k: int = 3, *, min_count: int = 1) -> Rows[Prediction]:
+        """The last word of a raw text completed, or after a space the next, as written there.
+
+        Case, accents and one slip are forgiven, each at a cost to the word's probability.
+        """
+        require_whole_number("k", k, 1)
+        self.check_min_count(min_count)
+        if not isinstance(typed, str):
+            raise UsageError(
+                f"suggest takes the text so far as a string, not {type(typed).__name__}"
+            )
+        if not (tokenizer := self.tokenizer).whole_words:
+            raise UsageError(f"suggest needs a model of words, not of {tokenizer}; use predict")
+        with self.state() as state:
+            parts = taken_apart(typed, tokenizer, self.order, state)
+            return Rows(Prediction, Suggestions(state, tokenizer, parts, min_count).best(k))
+
+    def check_min_count(self, min_count: int) -> None:
+        require_whole_number("min_count", min_count, 0)
 
     def generate(
         self,
@@ -256,9 +282,9 @@ class LanguageModel(ABC):
         return watched(items, known) if self.tokenizer.separators else items
 
     def _totals(
-        self, items: Iterable[Tokens], bos: bool, eos: bool, lasting: bool
+        self, items: Iterable[Tokens], bos: bool, eos: bool, lasting: bool, blanks: bool = False
     ) -> Iterator[Totals]:
         with self.state(lasting) as state:
             for batch in batches(items, BATCH_CHARACTERS):
-                passage, words = passage_of(batch, self.tokenizer, bos, eos)
+                passage, words = passage_of(batch, self.tokenizer, bos, eos, blanks)
                 yield Totals.of(passage, state.score(passage, words))

@@ -23,7 +23,7 @@ from ngramdb.counts.snapshot import Snapshot
 from ngramdb.counts.statistics import ContextSums
 from ngramdb.model.spec import count_kinds
 from ngramdb.smoothing.base import Contexts, Smoother, Weights
-from ngramdb.text.tokenizers.sentences import BOS, GAP
+from ngramdb.text.tokenizers.sentences import BOS, GAP, UNK
 
 
 class Level(NamedTuple):
@@ -31,6 +31,7 @@ class Level(NamedTuple):
 
     contexts: Contexts
     suffixes: Ints  # Each context's place among the level below's.
+    keys: Ints  # Each context's words.
     positions: Ints
     context: Ints  # For each position, its place among `contexts`.
     counts: Ints
@@ -38,7 +39,7 @@ class Level(NamedTuple):
 
     def where_whole(self) -> "Level":
         at = self.whole
-        return Level(*self[:2], self.positions[at], self.context[at], self.counts[at], at[at])
+        return Level(*self[:3], self.positions[at], self.context[at], self.counts[at], at[at])
 
 
 class Step(NamedTuple):
@@ -99,7 +100,8 @@ def gather(snapshot: Snapshot, ids: Ints, kinds: tuple[str, ...]) -> list[Level]
         if not len(positions):
             break
         context_rows, context = _distinct(shorter.ending_at[positions - 1], len(shorter.keys))
-        contexts = _look_up_contexts(snapshot, shorter.keys[context_rows], kind)
+        keys = shorter.keys[context_rows]
+        contexts = _look_up_contexts(snapshot, keys, kind)
         # A context's suffix is the context that its positions had one order down.
         suffixes = np.empty(len(context_rows), np.int64)
         suffixes[context] = context_below[positions]
@@ -114,9 +116,22 @@ def gather(snapshot: Snapshot, ids: Ints, kinds: tuple[str, ...]) -> list[Level]
         # The context is whole if its first word is <s>, or if a fragment starts there.
         whole = (ids[positions - n + 1] == BOS) | (ids[positions - n] == GAP)
         counts = ngrams.counts[positions]
-        levels.append(Level(contexts, suffixes, positions, context, counts, whole))
+        levels.append(Level(contexts, suffixes, keys, positions, context, counts, whole))
         shorter = ngrams
     return levels
+
+
+def as_if_unknown(snapshot: Snapshot, levels: list[Level], kinds: tuple[str, ...]) -> list[Level]:
+    """The evidence for `<unk>` in the same contexts."""
+    changed, is_counted = [], True
+    for level, kind in zip(levels, kinds, strict=False):
+        counts = np.zeros(len(level.keys), np.int64)
+        if is_counted:  # Mostly it has no count at all.
+            ngrams = np.pad(level.keys, ((0, 0), (0, 1)), constant_values=UNK)
+            counts = snapshot.counts(ngrams, (kind,))[:, 0]
+            is_counted = bool(counts.any())
+        changed.append(level._replace(counts=counts[level.context]))
+    return changed
 
 
 def _look_up_contexts(snapshot: Snapshot, keys: Ints, kind: str) -> Contexts:
@@ -161,7 +176,7 @@ def steps(smoother: Smoother, levels: list[Level], probabilities: Floats) -> Ite
 
 def probabilities_from(smoother: Smoother, levels: list[Level], ids: Ints) -> Floats:
     """For each position; 1 where nothing is predicted."""
-    probabilities = np.where(ids > BOS, smoother.floor, 1.0)
+    probabilities = np.where(ids > BOS, smoother.floors(ids == UNK), 1.0)
     for _ in steps(smoother, levels, probabilities):
         pass
     return probabilities

@@ -15,11 +15,14 @@ from ngramdb.database.database import Database
 from ngramdb.database.schema import COUNTS_OF_COUNTS
 from ngramdb.model.base import LanguageModel
 from ngramdb.model.evidence import (
+    Level,
+    as_if_unknown,
     gather,
     logs_of,
     probabilities_from,
 )
 from ngramdb.model.spec import ModelSpec, default_smoothing
+from ngramdb.model.spellings import Spellings, StoreSpellings
 from ngramdb.model.state import Context, ModelState, Scores, Shortlist, Step
 from ngramdb.model.stepping import Ids, Memory, Stepper, remember
 from ngramdb.smoothing import SMOOTHERS
@@ -27,7 +30,7 @@ from ngramdb.sources.arrivals import stored_among
 from ngramdb.text.arguments import Files
 from ngramdb.text.passages import Passage
 from ngramdb.text.tokenizers.base import BREAK, Tokenizer
-from ngramdb.text.tokenizers.sentences import BOS, GAP, UNK
+from ngramdb.text.tokenizers.sentences import BOS, EOS, GAP, UNK
 
 _CACHED_FOLLOWER_LISTS = 500
 _NO_COUNT = np.zeros(1, np.int64)
@@ -39,10 +42,12 @@ class Fitted:
 
     revision: int
     memory: Memory
+    store_spellings: StoreSpellings  # This outlives the revision.
+    spellings: list[Spellings] | None = None
     followers: dict[Ids, Ints] = field(default_factory=dict)
     completions: dict[str, str] = field(default_factory=dict)  # Of prefixes, if they are few.
     # The sorted words that can be generated, and each id's place among them.
-    spelling: tuple[list[str], Ints] | None = None
+    alphabetical: tuple[list[str], Ints] | None = None
     unigrams: Floats | None = None
 
 
@@ -51,6 +56,7 @@ class LiveModel(LanguageModel):
         self.database = database
         self.spec = spec.checked(database)
         self._fitted: Fitted | None = None
+        self._spellings = StoreSpellings()
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_fitted": None}
@@ -83,7 +89,7 @@ class LiveModel(LanguageModel):
             fitted = self._fitted
             if fitted is None or fitted.revision != snapshot.revision:
                 memory = Memory(snapshot, self.spec.fit(snapshot))
-                fitted = self._fitted = Fitted(snapshot.revision, memory)
+                fitted = self._fitted = Fitted(snapshot.revision, memory, self._spellings)
             yield LiveState(snapshot, fitted)
 
     def warn_if_trained_on(self, files: Files) -> None:
@@ -106,6 +112,8 @@ class LiveState(ModelState):
         self.kinds = fitted.memory.kinds
         self._fitted = fitted
         self._stepper = Stepper(snapshot, fitted.memory)
+        self._gathered: tuple[Passage, Ints, list[Level]] | None = None
+        self.vocabulary_size = self.smoother.corpus.vocabulary
         self.empty = self._stepper.empty
         self.steps_are_quick = snapshot.connection.direct.is_in_process
 
@@ -116,23 +124,40 @@ class LiveState(ModelState):
         return self._stepper.context_of(tokens)
 
     def score(self, passage: Passage, words: Sequence[str]) -> Scores:
-        ids = store_ids(self.snapshot, passage, words)
-        levels = gather(self.snapshot, ids, self.kinds)
+        ids, levels = self.evidence(passage, words)
         return Scores(logs_of(probabilities_from(self.smoother, levels, ids)), ids == UNK)
+
+    def evidence(self, passage: Passage, words: Sequence[str]) -> tuple[Ints, list[Level]]:
+        """The last passage's is kept, as a mixture asks about each twice."""
+        if not (self._gathered and self._gathered[0] is passage):
+            self._gathered = None  # Its memory is needed.
+            ids = store_ids(self.snapshot, passage, words)
+            self._gathered = passage, ids, gather(self.snapshot, ids, self.kinds)
+        return self._gathered[1:]
+
+    def unknown_probabilities(self, passage: Passage, words: Sequence[str]) -> Floats:
+        ids, levels = self.evidence(passage, words)
+        levels = as_if_unknown(self.snapshot, levels, self.kinds)
+        return probabilities_from(self.smoother, levels, np.where(ids > BOS, UNK, ids))
 
     def _ids(self, words: Sequence[str]) -> list[int]:
         return [UNK if number == NOT_FOUND else number for number in self.snapshot.word_ids(words)]
 
-    def after(self, context: Context, words: Sequence[str]) -> tuple[Floats, Bools]:
+    def after(
+        self, context: Context, words: Sequence[str], min_count: int = 1
+    ) -> tuple[Floats, Bools]:
         contexts, ids = self._stepper.in_use(context), self._ids(words)
-        probabilities: Floats = np.full(len(ids), self.smoother.floor)
+        probabilities = self.smoother.floors(unknown := np.array(ids) == UNK)
         if contexts:
             longest = contexts[-1][0]
             counts = self.snapshot.counts_after(longest, ids, self.kinds[: len(longest) + 1])
             for known, weighed in contexts:
                 n, weights = len(known) + 1, weighed.weights
                 probabilities = self.smoother.blend(n, counts[n - 1], weights, probabilities)
-        return probabilities, np.array(ids) == UNK
+        if min_count > 1:
+            counts = self.snapshot.counts(np.array(ids)[:, None])[:, 0]
+            probabilities = probabilities * ((counts >= min_count) | (np.array(ids) == EOS))
+        return probabilities, unknown
 
     def has_prefix(self, prefix: str) -> bool:
         """A decoder adds a letter at a time, so a short list of words answers many questions."""
@@ -153,8 +178,11 @@ class LiveState(ModelState):
                 self.snapshot, known, followers, self.kinds[n - 1], prefix, size, thorough
             )
             words += leaders
-            if n == 1 and not most:  # That was every word.
-                return Shortlist(words, 0)
+            if n == 1 and not most:  # That was every word, but for listed ones that the text lacks.
+                if not self.snapshot.listed_words:
+                    return Shortlist(words, 0)
+                if len(every := words_starting(self.snapshot, prefix, 3 * size)) < 3 * size:
+                    return Shortlist(every, 0)
             # Discounts can leave a small count with more than the next one up.
             counts = np.array([*range(min(most, COUNTS_OF_COUNTS) + 1), most])
             ceiling = float(self.smoother.blend(n, counts, weights, ceiling).max())
@@ -166,28 +194,30 @@ class LiveState(ModelState):
             return Shortlist(first, 0)
         return Shortlist(words + first, ceiling, None if most else first[-1])
 
-    def frequencies(self, words: Sequence[str]) -> Ints:
-        return self.snapshot.counts(np.array(self.snapshot.word_ids(words))[:, None])[:, 0]
+    def spellings(self) -> list[Spellings]:
+        fitted = self._fitted
+        fitted.spellings = fitted.spellings or fitted.store_spellings.of(self.snapshot)
+        return fitted.spellings
 
-    def _spelling(self) -> tuple[list[str], Ints]:
-        if self._fitted.spelling is None:
+    def _alphabetical(self) -> tuple[list[str], Ints]:
+        if self._fitted.alphabetical is None:
             ids, words = self.snapshot.vocabulary()
             # Alphabetical, so that a seed gives the same text whatever the store's history.
             ranks = sorted(set(range(len(words))) - {BOS, UNK}, key=words.__getitem__)
             places = np.full(ids[-1] + 1, NOT_FOUND)
             places[ids[ranks]] = np.arange(len(ranks))
-            self._fitted.spelling = [words[rank] for rank in ranks], places
-        return self._fitted.spelling
+            self._fitted.alphabetical = [words[rank] for rank in ranks], places
+        return self._fitted.alphabetical
 
     def vocabulary(self) -> list[str]:
-        return self._spelling()[0]
+        return self._alphabetical()[0]
 
     def _followers(self, context: Ids) -> Ints:
         """Two rows: places in the vocabulary, and counts."""
         cached = self._fitted.followers
         if (found := cached.get(context)) is None:
             words, counts = self.snapshot.followers(context, self.kinds[len(context)]).T
-            places = self._spelling()[1][words]
+            places = self._alphabetical()[1][words]
             found = np.array([places, counts])[:, places != NOT_FOUND]
             if len(cached) > _CACHED_FOLLOWER_LISTS:
                 cached.clear()

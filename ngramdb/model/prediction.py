@@ -27,12 +27,9 @@ def best_words(
     while True:
         shortlist = state.shortlist(context, prefix, size, thorough=size > first_size)
         words = list(set(shortlist.words).difference(MARKERS))
-        if min_count > 1 and words:
-            counts = state.frequencies(words).tolist()
-            words = [word for word, count in zip(words, counts, strict=True) if count >= min_count]
         if include_end and END.startswith(prefix):
             words.append(END)
-        negated = (-state.after(context, words)[0]).tolist() if words else []
+        negated = (-state.after(context, words, min_count)[0]).tolist() if words else []
         ranked = sorted(zip(negated, words, strict=True))[:k]
         best = [Prediction(word, -value) for value, word in ranked if value < 0]
         if shortlist.ceiling == 0:

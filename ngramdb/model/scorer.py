@@ -68,12 +68,14 @@ class Scorer:
         """One token's log probability, and the state after it."""
         try:
             token = self._tokens[word]
-            probability, following, _, _ = self._state.follow(state, token)
+            log, following = self._scored(state, token)
         except FOREIGN_CONTEXT as error:
             raise self._explained(error, word) from None
-        if token == BEGIN or not probability:
-            return -math.inf, following
-        return math.log(probability) * self._scale, following
+        return -math.inf if token == BEGIN else log, following
+
+    def _scored(self, state: Context, token: str) -> tuple[float, Context]:
+        probability, following, _, _ = self._state.follow(state, token)
+        return math.log(probability) * self._scale if probability else -math.inf, following
 
     def _explained(self, error: Exception, word: object) -> Exception:
         if isinstance(error, NgramDBError):

@@ -26,7 +26,9 @@ def count_kinds(adjusted: bool, order: int) -> tuple[str, ...]:
 
 
 def vocabulary_size(snapshot: Snapshot) -> int:
-    """The stored words, `</s>` and `<unk>`."""
+    """The stored or listed words, `</s>` and `<unk>`."""
+    if snapshot.listed_words:
+        return int(snapshot.listed_words) + 2
     uncounted = snapshot.counts(np.array([[EOS], [UNK]])) == 0
     return snapshot.distinct(1) + int(uncounted.sum())
 
@@ -41,7 +43,7 @@ class ModelSpec:
 
     def checked(self, database: Database) -> "ModelSpec":
         """With a tuned model's name replaced by what it stands for."""
-        settings = database.stored_settings() or database.requested.for_new_store()
+        settings = database.present_or_coming_settings()
         if self.order is not None:
             require_whole_number("the order", self.order, 1)
             if self.order > settings.order:
@@ -51,7 +53,7 @@ class ModelSpec:
                 )
         spec = self if self.smoothing in (None, *SMOOTHERS) else self._tuned(database)
         blank = np.zeros((spec.order or settings.order, COUNTS_OF_COUNTS), np.int64)
-        spec.build(SMOOTHERS[spec.smoothing or default_smoothing(False)], Corpus(2, blank))
+        spec.build(spec.kind(cut_off=False), Corpus(2, blank))
         return spec
 
     def _tuned(self, database: Database) -> "ModelSpec":
@@ -70,6 +72,9 @@ class ModelSpec:
             )
         return spec
 
+    def kind(self, cut_off: bool) -> type[Smoother]:
+        return SMOOTHERS[self.smoothing or default_smoothing(cut_off)]
+
     def build(self, kind: type[Smoother], corpus: Corpus) -> Smoother:
         accepted = [parameter.name for parameter in fields(kind)[1:]]
         for name in self.parameters.keys() - set(accepted):
@@ -82,7 +87,7 @@ class ModelSpec:
             raise EmptyModelError(
                 f"the model is empty: {snapshot.name} has no text; ingest or add some"
             )
-        kind = SMOOTHERS[self.smoothing or default_smoothing(snapshot.cut_off)]
+        kind = self.kind(snapshot.cut_off)
         if snapshot.cut_off and kind.needs_all_counts:
             raise UsageError(
                 f"{kind.name} needs complete counts, and {snapshot.name} holds an imported table "

@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ngramdb.common.arrays import Bools, Floats, Ints
+from ngramdb.common.arrays import Bools, Floats
+from ngramdb.model.spellings import Spellings
 from ngramdb.text.passages import Passage
 
 # The words so far, as far as they can still make a difference. It is immutable and hashable, and
@@ -32,6 +33,7 @@ class Shortlist(NamedTuple):
 
 class ModelState(ABC):
     empty: Context  # No words.
+    vocabulary_size: int
     steps_are_quick = True  # Otherwise even one sentence is quicker as a passage.
 
     @abstractmethod
@@ -49,16 +51,22 @@ class ModelState(ABC):
         """Score a passage whose ids are places in `words`."""
 
     @abstractmethod
-    def after(self, context: Context, words: Sequence[str]) -> tuple[Floats, Bools]:
-        """Each word's probability, and whether it is unknown."""
+    def unknown_probabilities(self, passage: Passage, words: Sequence[str]) -> Floats:
+        """At each position that is predicted, what `<unk>` would have there."""
+
+    @abstractmethod
+    def after(
+        self, context: Context, words: Sequence[str], min_count: int = 1
+    ) -> tuple[Floats, Bools]:
+        """Each word's probability, and whether it is unknown. A store gives rarer words nothing."""
 
     @abstractmethod
     def shortlist(self, context: Context, prefix: str, size: int, thorough: bool) -> Shortlist:
         """Likely next words. A larger size lowers the ceiling, in the end to 0."""
 
     @abstractmethod
-    def frequencies(self, words: Sequence[str]) -> Ints:
-        """How often each word was seen."""
+    def spellings(self) -> list[Spellings]:
+        """Together they hold the vocabulary, and perhaps more."""
 
     @abstractmethod
     def has_prefix(self, prefix: str) -> bool:

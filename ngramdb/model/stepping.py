@@ -68,6 +68,7 @@ class Memory:
         # These go by the context's length. Weights are found by its packed sums, or else its ids.
         self.weighed: list[dict[int | Ids, Weighed | None]] = [{} for _ in kinds]
         self.after_discount = [after_discount(n) for n in range(1, len(kinds) + 1)]
+        self.adds_lower = [smoother.adds_lower(n) for n in range(1, len(kinds) + 1)]
         self.by_sums = smoother.weighs_by_sums and not snapshot.cut_off
         self.queries = [
             statements.endings(n, snapshot.order, kinds, self.by_sums)
@@ -126,7 +127,7 @@ class Stepper:
         if not count:
             return backoff * lower
         share = (count if undiscounted else self._memory.after_discount[length][count]) / divisor
-        return share + backoff * lower if self._smoother.interpolates else share
+        return share + backoff * lower if self._memory.adds_lower[length] else share
 
     def _word(self, token: str) -> tuple[int, float, Ids]:
         words = self._memory.words
@@ -138,7 +139,8 @@ class Stepper:
         ((word,),) = rows
         rows = self._point(self._memory.queries[0], (word,))
         count, found = (rows[0][0], rows[0][1:]) if rows else (0, ())
-        probability = self._blend(0, count, self._weighed((), 0), self._smoother.floor)
+        floor = self._smoother.unknown_floor if word == UNK else self._smoother.floor
+        probability = self._blend(0, count, self._weighed((), 0), floor)
         return remember(words, token, (word, 1.0 if word == BOS else probability, found))
 
     def in_use(self, context: Context) -> list[tuple[Ids, Weighed]]:

@@ -65,7 +65,7 @@ def held_out_passages(
     return passages
 
 
-def _peak(function: Callable[[float], float], low: float, high: float) -> float:
+def peak(function: Callable[[float], float], low: float, high: float) -> float:
     """Golden-section search."""
     ratio = (math.sqrt(5) - 1) / 2
     inner = low + ratio * (high - low)
@@ -90,7 +90,7 @@ def _climb(probabilities: Callable[[Floats], Floats], values: Floats, highest: F
                 ends.append(probabilities(values))
             moved = ends[0] != ends[1]
             low, slope = ends[0][moved], (ends[1] - ends[0])[moved]
-            share = _peak(lambda x: float(np.log(low + x * slope).sum()), 0, 1)  # noqa: B023
+            share = peak(lambda x: float(np.log(low + x * slope).sum()), 0, 1)  # noqa: B023
             values[index] = _MARGIN + share * (highest[index] - _MARGIN)
         score = float(np.log(probabilities(values)).mean())
         if score - previous < 1e-5:
@@ -125,7 +125,7 @@ def tune(model: LiveModel, text: Text, name: str) -> Tuning:
     elif parameter == "weights":
         best = _climb(probabilities, np.full(order, 0.5), np.full(order, 1 - _MARGIN)).tolist()
     else:
-        best = 10 ** _peak(lambda exponent: -perplexity(10**exponent), -9, 3)
+        best = 10 ** peak(lambda exponent: -perplexity(10**exponent), -9, 3)
     spec = ModelSpec(start.name, order, {parameter: best})
     with updating_counts(model.database) as update:
         update.save_specs({name: json.dumps(asdict(spec))})
@@ -140,10 +140,14 @@ def compare(
     with read_snapshot(database) as snapshot:
         cut_off, tuned = snapshot.cut_off, snapshot.tuned_specs()
     if smoothings is None:
-        usable = (
-            k for k in SMOOTHERS.values() if k.normalised and not (cut_off and k.needs_all_counts)
-        )
-        smoothings = [*(kind.name for kind in usable), *sorted(tuned)]
+        every = SMOOTHERS | {
+            name: SMOOTHERS[json.loads(tuned[name])["smoothing"]] for name in sorted(tuned)
+        }
+        smoothings = [
+            name
+            for name, kind in every.items()
+            if kind.normalised and not (cut_off and kind.needs_all_counts)
+        ]
     models = [
         (name, LiveModel(database, ModelSpec(name, order)))
         for name in smoothings

@@ -70,6 +70,17 @@ class Smoother:
         """The p′ of the lowest order."""
         return 1 / self.corpus.vocabulary
 
+    @property
+    def unknown_floor(self) -> float:
+        return self.floor
+
+    def floors(self, is_unknown: Bools) -> Floats:
+        return np.where(is_unknown, self.unknown_floor, self.floor)
+
+    def adds_lower(self, order: int) -> bool:
+        """Whether seen words get their part of p′ at this order."""
+        return self.interpolates
+
     def after_discount(self, order: int, counts: Ints) -> Floats | Ints:
         """What is left of each count after discounting."""
         return counts
@@ -92,7 +103,7 @@ class Smoother:
 
     def blend(self, order: int, counts: Ints, weights: Weights, lower: Floats | float) -> Floats:
         own, inherited = self.share(order, counts, weights), weights.backoff * lower
-        return own + inherited if self.interpolates else np.where(counts > 0, own, inherited)
+        return own + inherited if self.adds_lower(order) else np.where(counts > 0, own, inherited)
 
 
 def checked(

@@ -37,6 +37,10 @@ class Katz(Smoother):
         fallback = [FALLBACK] * (MOST_DISCOUNTED + 1)
         self._losses = np.array([[0, *([*e, 0] if e else fallback)] for e in self._estimates])
 
+    def adds_lower(self, order: int) -> bool:
+        """`<unk>` is often the only unseen unigram, and all that was freed would flatter it."""
+        return order == 1
+
     def after_discount(self, order: int, counts: Ints) -> Floats:
         losses: Floats = self._losses[order - 1].take(counts, mode="clip")
         return counts - losses
@@ -44,18 +48,18 @@ class Katz(Smoother):
     def weigh(self, contexts: Contexts, shorter: Weights | None) -> Weights:
         order, size = contexts.order, len(contexts.total)
         losses = self._losses[order - 1]
+        # A context that has seen every word has nobody to give to. One that frees nothing
+        # gives up a single imagined count, so that no word is impossible.
+        complete = (contexts.followers == self.corpus.vocabulary) & (order > 1)
+        covered: Floats | float = 0.0
         if shorter is None:
             rare = self.corpus.counts_of_counts[0, :MOST_DISCOUNTED]
             freed = rare @ losses[1:-1] + (contexts.followers - rare.sum()) * losses[-1]
-            covered = contexts.followers * self.floor
         else:
             owners, counts, shorter_counts = contexts.read_followers()
             freed = sums_by(owners, losses.take(counts, mode="clip"), size)
-            lower = self.share(order - 1, shorter_counts, shorter.at(owners))
+            lower = self.blend(order - 1, shorter_counts, shorter.at(owners), self.floor)
             covered = sums_by(owners, lower, size)
-        # A context that has seen every word has nobody to give to. One that frees nothing
-        # gives up a single imagined count, so that no word is impossible.
-        complete = contexts.followers == self.corpus.vocabulary
         imagined = (freed == 0) & ~complete
         divisor = contexts.total + imagined
         spare = np.where(complete, 0, freed + imagined) / divisor

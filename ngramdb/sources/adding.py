@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 
-from ngramdb.common.errors import UsageError
+from ngramdb.common.errors import StoreError, UsageError, require_whole_number
 from ngramdb.database.database import Database, NewStore
 from ngramdb.database.settings import Settings
-from ngramdb.sources.catalogue import ADDED
+from ngramdb.sources.catalogue import ADDED, source_named
 from ngramdb.sources.staging import Staging
+from ngramdb.sources.subtraction import forget_oldest
 from ngramdb.sources.tokenizer_fit import may_misfit, require_fit
 from ngramdb.sources.writer import writing_sources
 from ngramdb.text.arguments import Files, Text, resolved, sentences_of
@@ -22,8 +23,15 @@ def check_source_name(name: object) -> None:
         raise UsageError(f"a source's name is a string of 1 to 500 characters, not {name!r}")
 
 
-def add(database: Database, text: Text, name: str) -> None:
+def add(database: Database, text: Text, name: str, keep_last: int | None = None) -> None:
     check_source_name(name)
+    if keep_last is not None:
+        require_whole_number("keep_last", keep_last, 1)
+        if database.present_or_coming_settings().counts_only:
+            raise StoreError(
+                f"cannot forget: {database.name} keeps counts only, and not what was added; "
+                "add the text to a store without --counts-only"
+            )
     given = text if isinstance(text, str) else resolved(text)
     settings = database.stored_settings()
     blocks: Iterable[Block]
@@ -37,7 +45,13 @@ def add(database: Database, text: Text, name: str) -> None:
         parts = staging.write(staging.tokenised(blocks, ADDED))
         with writing_sources(database, NewStore(settings)) as writer:
             if staging.size:
-                staging.store(parts, writer.added_source(name), writer)
+                staging.store(parts, source := writer.added_source(name), writer)
+            elif keep_last and source_named(writer.update, name):
+                source = writer.added_source(name)
+            else:
+                return
+            if keep_last:
+                forget_oldest(writer, source, source.sentences - keep_last)
 
 
 def _blocks_of_files(files: Files, database: Database, settings: Settings) -> Iterator[Block]:

@@ -79,6 +79,8 @@ def _problems(snapshot: Snapshot, recounted: bool) -> Iterator[str]:
     ):
         yield "the totals for the orders differ from a recount"
     counted = {word for rows in snapshot.ngram_pages(1) for word in rows[:, 0].tolist()}
+    if snapshot.listed_words:  # These need no count.
+        counted.update(names)
     for word in sorted((counted ^ set(names)) - set(range(FIRST_WORD))):
         yield f"{names[word]!r} has no count" if word in names else f"word {word} has lost its text"
 

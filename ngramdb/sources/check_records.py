@@ -60,6 +60,9 @@ def _words(snapshot: Snapshot) -> Iterator[str]:
     if snapshot.settings.closed_vocabulary:
         for word in sorted(set(words[markers:]) - set(listed)):
             yield f"{word!r} is outside the closed vocabulary"
+        has_ids = len(words) - markers == len(set(listed) - set(MARKERS)) == snapshot.listed_words
+        if not has_ids and snapshot.transaction.format != migrate.FIRST:
+            yield "the closed vocabulary's words or their number are not all stored"
     elif listed:
         yield "an open vocabulary has a list of allowed words"
 

@@ -25,6 +25,12 @@ _CHUNK_IDS = (
     sa.select(_chunks.c.id).where(_chunks.c.source == sa.bindparam("source")).order_by(_chunks.c.id)
 )
 _CHUNK = sa.select(*list(_chunks.c)[:-1]).where(_chunks.c.id == sa.bindparam("id"))
+_NEXT_CHUNK = (
+    sa.select(*_CHUNK.selected_columns)
+    .where(_chunks.c.source == sa.bindparam("source"), _chunks.c.id > sa.bindparam("id"))
+    .order_by(_chunks.c.id)
+    .limit(1)
+)
 _TEXT = sa.select(_chunks.c.text).where(_chunks.c.id == sa.bindparam("id"))
 _ZSTD_OPTIONS: dict[int, int] = {
     zstd.CompressionParameter.compression_level: 1,
@@ -113,6 +119,10 @@ def renumbered(content: Ints | NgramCounts, ids: Ints) -> Ints | NgramCounts:
 
 def read_chunk(snapshot: Snapshot, number: int) -> Chunk:
     return Chunk(*snapshot.connection.direct.rows(_CHUNK, id=number)[0])
+
+
+def chunk_after(snapshot: Snapshot, source: Source, number: int) -> Chunk:
+    return Chunk(*snapshot.connection.direct.rows(_NEXT_CHUNK, source=source.id, id=number)[0])
 
 
 def chunks_of(snapshot: Snapshot, source: Source, backwards: bool = False) -> Iterator[Chunk]:

@@ -18,7 +18,6 @@ from ngramdb.common.rows import Rows
 from ngramdb.counting.ngram_counts import NgramCounts
 from ngramdb.counts.snapshot import Snapshot
 from ngramdb.counts.update import CountUpdate, updating_counts
-from ngramdb.database import schema
 from ngramdb.database.database import Database
 from ngramdb.sources.catalogue import COUNTS, Source, all_sources, sources_and_parts
 from ngramdb.sources.chunks import chunks_of, renumbered
@@ -164,9 +163,7 @@ class _Eraser:
         holds, apart = (
             np.logical_or.reduce(flags)[FIRST_WORD:] for flags in list(zip(*slots, strict=True))[:2]
         )
-        doomed = [words[at] for at in apart.nonzero()[0]]
-        ids = np.array(self._update.word_ids(doomed, schema.allowed_words), int)
-        self._update.connection.direct.delete(schema.allowed_words, ids[:, None])
+        self._update.unlist([words[at] for at in apart.nonzero()[0]])
         return [words[at] for at in (holds & ~apart).nonzero()[0]]
 
     def _remnants(self, listed: list[str]) -> Iterator[Remnant]:

@@ -1,4 +1,4 @@
-"""Taking back sentences that were given to `add`: the newest copy of each."""
+"""Taking back sentences that were given to `add`: the newest copy of each, or the oldest of all."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from ngramdb.counts.snapshot import Snapshot
 from ngramdb.database import schema
 from ngramdb.database.database import Database
 from ngramdb.sources.catalogue import ADDED, Source, all_sources, source_named, source_numbered
-from ngramdb.sources.chunks import chunks_of, read_chunk, text_of
+from ngramdb.sources.chunks import Chunk, chunk_after, chunks_of, read_chunk, size_of, text_of
 from ngramdb.sources.stored_text import edited_text, stored_ids
 from ngramdb.sources.writer import SourceWriter, writing_sources
 from ngramdb.text.arguments import Files, Text, resolved, sentences_of
@@ -142,22 +142,38 @@ class _OlderText:
         return False
 
 
+def forget_oldest(writer: SourceWriter, source: Source, sentences: int) -> None:
+    """Only the chunks that lose something are read."""
+    if sentences > 0:
+        writer.write_chunks()  # The text that has just come may be too long as well.
+    number = 0
+    while sentences > 0:
+        chunk = chunk_after(writer.update, source, number)
+        some = min(size_of(chunk.content())[0], sentences)
+        _take_from_chunk(writer, source, chunk, range(some))
+        number, sentences = chunk.id, sentences - some
+
+
+def _take_from_chunk(
+    writer: SourceWriter, source: Source, chunk: Chunk, sentences: Iterable[int]
+) -> None:
+    framed = np.asarray(chunk.content())
+    starts = (framed == BOS).nonzero()[0]
+    goes = np.isin(np.arange(len(starts)), list(sentences)).repeat(run_lengths(starts, len(framed)))
+    writer.count(source, framed[goes], -1)
+    text = None
+    if not goes.all():
+        text = edited_text(writer.update, chunk, goes[framed >= UNK].nonzero()[0], blank=False)
+    writer.rewrite(source, chunk, framed[~goes], text)
+
+
 def take_out(writer: SourceWriter, chosen: Chosen) -> None:
     sources: dict[int, Source] = {}
     for number, sentences in chosen.items():
         chunk = read_chunk(writer.update, number)
         if chunk.source not in sources:
             sources[chunk.source] = source_numbered(writer.update, chunk.source)
-        framed, source = np.asarray(chunk.content()), sources[chunk.source]
-        starts = (framed == BOS).nonzero()[0]
-        goes = np.isin(np.arange(len(starts)), list(sentences)).repeat(
-            run_lengths(starts, len(framed))
-        )
-        writer.count(source, framed[goes], -1)
-        text = None
-        if not goes.all():
-            text = edited_text(writer.update, chunk, goes[framed >= UNK].nonzero()[0], blank=False)
-        writer.rewrite(source, chunk, framed[~goes], text)
+        _take_from_chunk(writer, sources[chunk.source], chunk, sentences)
     for source in sources.values():
         if not (source.sentences or source.reading):  # A query's source remembers its last key.
             writer.forget(source)

@@ -170,15 +170,15 @@ class SourceWriter:
         content = chunk.content
         self._buffered += content.keys.size if isinstance(content, NgramCounts) else len(content)
         if self._buffered > _BUFFERED_IDS:
-            self._write_chunks()
+            self.write_chunks()
 
-    def _write_chunks(self) -> None:
+    def write_chunks(self) -> None:
         chunks, size, self._chunks, self._buffered = self._chunks, self._buffered, [], 0
         self.update.write_behind(len(chunks) + size // 8, partial(_insert_chunks, chunks))
 
     def flush(self) -> None:
         """Write and count all that is pending."""
-        self._write_chunks()
+        self.write_chunks()
         changed = list(self._changed.values())
         only = changed[0] if len(changed) == 1 else None
         if only and only.id in self._appended_to:  # As in an `add`, which leaves its name alone.

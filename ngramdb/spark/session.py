@@ -34,7 +34,8 @@ def explained_failures() -> Iterator[None]:
 @contextmanager
 def new_session(master: str) -> Iterator[Any]:
     builder = import_extra("pyspark.sql", "spark").SparkSession.builder
-    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    if re.fullmatch(r"local(-cluster)?(\[.*\])?", master):  # Elsewhere this path means nothing.
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     with explained_failures():
         session = builder.master(master).appName("ngramdb").getOrCreate()
     try:

@@ -92,9 +92,19 @@ def one_short_sentence(item: Tokens, tokenizer: Tokenizer) -> list[str] | None:
     return tokens if _BOUNDARIES.isdisjoint(tokens) else None
 
 
-def make_passage(raw: Ints, item_ends: Ints, bos: bool = True, eos: bool = True) -> Passage:
-    """Without `bos` or `eos`, an item gets that marker only where it is written out."""
+def make_passage(
+    raw: Ints, item_ends: Ints, bos: bool = True, eos: bool = True, blanks: bool = False
+) -> Passage:
+    """Without `bos` or `eos`, an item gets that marker only where it is written out.
+
+    With `blanks`, an item without words is one sentence of none.
+    """
     first_words, lengths = sentence_spans(raw)
+    if blanks:
+        blank = np.delete(item_ends, item_ends.searchsorted(first_words))
+        blank -= raw[blank - 1] == EOS
+        places = first_words.searchsorted(blank)
+        first_words, lengths = np.insert(first_words, places, blank), np.insert(lengths, places, 0)
     ids = frame(raw, lengths)
     ends = (lengths + 2).cumsum()
     starts = ends - lengths - 2
@@ -109,8 +119,12 @@ def make_passage(raw: Ints, item_ends: Ints, bos: bool = True, eos: bool = True)
 
 
 def passage_of(
-    items: list[Tokens], tokenizer: Tokenizer, bos: bool = True, eos: bool = True
+    items: list[Tokens],
+    tokenizer: Tokenizer,
+    bos: bool = True,
+    eos: bool = True,
+    blanks: bool = False,
 ) -> tuple[Passage, list[str]]:
     """A passage, and the words that its ids stand for."""
     lexicon = Lexicon(tokenizer, storable=False)
-    return make_passage(*encode_items(items, lexicon), bos, eos), lexicon.words
+    return make_passage(*encode_items(items, lexicon), bos, eos, blanks), lexicon.words

@@ -47,6 +47,14 @@ class Built:
         self.rebuild = self.lmplz.seconds + self.build_binary.seconds
         self.store_bytes = self.store.stat().st_size
 
+    def kenlm(self) -> kenlm.Model:
+        return kenlm.Model(str(self.binary))
+
+    @cached_property
+    def compiled(self) -> Path:
+        process(*NGRAMDB, "compile", self.store, path := self.store.with_suffix(".lm"))
+        return path
+
 
 class Peers:
     def __init__(self, order: int, small: Path, large: Path | None, test: Path) -> None:
@@ -64,7 +72,7 @@ class Peers:
 
     @cached_property
     def kenlm(self) -> kenlm.Model:
-        return kenlm.Model(str(self.small.binary))
+        return self.small.kenlm()
 
     @cached_property
     def kenlm_scoring(self) -> float:
@@ -147,9 +155,7 @@ class Peers:
         )
 
     def compiled(self) -> None:
-        path = self.small.store.with_suffix(".lm")
-        process(*NGRAMDB, "compile", self.small.store, path)
-        model = ngramdb.load(path)
+        model = ngramdb.load(self.small.compiled)
         self.faster(
             7,
             "score compiled",
@@ -201,27 +207,38 @@ class Peers:
         note = f" (NLTK scaled from {words})" if words < 1000 else ""
         self.faster("", "generate 1,000 words", seconds(thousand_words), peer * 1000 / words, note)
 
-    def predicting(self) -> None:
-        vocabulary = list(set(self._small.read_text("utf-8").split()))
-        score, after = self.kenlm.BaseScore, kenlm.State()
+    @cached_property
+    def places(self) -> list[tuple[list[str], int]]:
+        """As when typing: positions of the running text, so that common contexts are common."""
+        size, chance = self.order - 1, random.Random(1)
+        long_enough = [tokens for tokens in map(str.split, self.lines) if len(tokens) > size]
+        return [(t, chance.randrange(size, len(t))) for t in chance.choices(long_enough, k=1000)]
+
+    @cached_property
+    def typed(self) -> list[tuple[str, tuple[str, ...]]]:
+        """The word at each of those places, and its context."""
+        return [(tokens[at], tuple(tokens[at - self.order + 1 : at])) for tokens, at in self.places]
+
+    def scanning(self, built: Built) -> list[float]:
+        """KenLM's times to find the top 10 in its vocabulary."""
+        vocabulary, model = list(set(built.text.read_text("utf-8").split())), built.kenlm()
+        score, after = model.BaseScore, kenlm.State()
 
         def scan(query: tuple[str, tuple[str, ...]]) -> None:
             state = kenlm.State()
-            self.kenlm.NullContextWrite(state)
+            model.NullContextWrite(state)
             for word in query[1]:
                 previous, state = state, kenlm.State()
                 score(previous, word, state)
             heapq.nlargest(10, vocabulary, key=lambda word: score(state, word, after))
 
+        return each(scan, self.typed[:150])
+
+    def predicting(self) -> None:
         def tail(times: list[float]) -> float:
             return quantiles(times, n=100)[-1]
 
-        # As when typing: positions of the running text, so that common contexts are common.
-        size, chance = self.order - 1, random.Random(1)
-        long_enough = [tokens for tokens in map(str.split, self.lines) if len(tokens) > size]
-        places = [(t, chance.randrange(size, len(t))) for t in chance.choices(long_enough, k=1000)]
-        queries = [(tokens[at], tuple(tokens[at - size : at])) for tokens, at in places]
-        peer = each(scan, queries[:150])
+        places, queries, peer = self.places, self.typed, self.scanning(self.small)
         with ngramdb.Store(self.small.store) as store:
             model, fresh = store.model(), []
             cases = {

@@ -92,6 +92,8 @@ def kenlm_rebuild(text: Path, order: int, memory: str) -> tuple[Run, Run]:
 
 def duration(time: float) -> str:
     scale, unit = (1, "s") if time >= 1 else (1e3, "ms") if time >= 1e-3 else (1e6, "µs")
+    if time < 1e-6:
+        scale, unit = 1e9, "ns"
     return f"{time * scale:.3g} {unit}" if time < 999 else f"{time:.0f} s"
 
 

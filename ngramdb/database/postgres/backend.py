@@ -1,5 +1,7 @@
 """A store as one schema of a PostgreSQL database: its URL, its engine and its errors."""
 
+import os
+
 import psycopg
 import sqlalchemy as sa
 
@@ -21,7 +23,8 @@ class PostgresSchema(Backend):
         self._secrets = [url.password, *(url.normalized_query[key][0] for key in secret_keys)]
         self.name = url.difference_update_query(secret_keys).render_as_string(hide_password=True)
         super().__init__(engine or _engine_for(url), callers_engine=bool(engine))
-        if engine:
+        options = "".join(url.normalized_query.get("options", [os.environ.get("PGOPTIONS", "")]))
+        if engine or ("search_path" in options and "schema" not in url.query):
             url = url.update_query_dict({"schema": self._default_schema()})
         self.address = url.render_as_string(hide_password=False)
         self.schema = url.normalized_query.get("schema", ("public",))[-1]
@@ -29,7 +32,7 @@ class PostgresSchema(Backend):
             raise UsageError("a schema's name has 1 to 63 bytes; choose a shorter one")
 
     def _default_schema(self) -> str:
-        """Where the engine's own tables would go."""
+        """Where the connection's own tables would go."""
         translations = self.engine.get_execution_options().get("schema_translate_map") or {}
         if schema := translations.get(None):
             return str(schema)

@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from ngramdb.common.drafts import draft_folder
 from ngramdb.common.errors import ReadOnlyError, StoreError
 from ngramdb.common.outputs import move_into_place, sync_file
-from ngramdb.common.sqlite_files import SIDE_FILES, SMALLEST_PAGE, error_code
+from ngramdb.common.sqlite_files import SIDE_FILES, SMALLEST_PAGE, error_code, file_uri
 from ngramdb.database.backend import POOL_OPTIONS, Backend
 from ngramdb.database.connection import Connection
 from ngramdb.database.sqlite.connection import SharedFileConnection, SQLiteConnection
@@ -151,7 +151,7 @@ class _SharedLoan:
 class _Draft(SQLiteBackend):
     def __init__(self, path: Path, name: str) -> None:
         self.name, self.address = name, str(path)
-        super().__init__(_one_connection(path.as_uri()))
+        super().__init__(_one_connection(file_uri(path)))
 
     def before_fork(self) -> None:
         """Its one connection is in use, and a child has no way to reach it."""
@@ -275,4 +275,4 @@ def _immutable_version(path: str) -> tuple[int, int] | None:
 
 def _open_file(path: str, dialect: object, record: Any, *_: object) -> sqlite3.Connection:
     record.info["immutable"] = version = _immutable_version(path)
-    return _open(f"{Path(path).as_uri()}?mode={'ro&immutable=1' if version else 'rw'}")
+    return _open(f"{file_uri(Path(path))}?mode={'ro&immutable=1' if version else 'rw'}")

@@ -1,5 +1,6 @@
 """One connection to SQLite: its settings, transactions, guarded queries and scrubbing."""
 
+import math
 import re
 import sqlite3
 import threading
@@ -39,6 +40,13 @@ _READING = {
 _HARMLESS_PRAGMAS = {"table_info", "table_xinfo", "table_list", "index_list", "index_info"}
 
 
+def _floor(value: object) -> object:
+    """SQLAlchemy gives each connection Python's `floor`, which fails on a null."""
+    if isinstance(value, float):
+        return math.floor(value) if abs(value) < 1 << 62 else value
+    return value if isinstance(value, int) else None
+
+
 class SQLiteConnection(Connection):
     """To a database that nobody else has open: one in memory, or a draft."""
 
@@ -57,6 +65,7 @@ class SQLiteConnection(Connection):
         if "configured" not in self._remembered:
             for pragma in _PRAGMAS:
                 self.direct.run(f"PRAGMA {pragma}")
+            self.driver.create_function("floor", 1, _floor, deterministic=True)
             self._remembered["configured"] = True
         return True
 

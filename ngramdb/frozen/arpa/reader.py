@@ -24,13 +24,12 @@ from ngramdb.frozen.layout import VALUE, empty_table, packed_weights, unigram_ta
 from ngramdb.frozen.trie import NOT_NORMALISED, Header, key_of, slices
 from ngramdb.text.formats.decoding import count_lines, decoded, whole_lines
 from ngramdb.text.formats.files import File
-from ngramdb.text.tokenizers.base import MARKERS, Tokenizer
+from ngramdb.text.tokenizers.base import CAPITAL_UNKNOWN, MARKERS, UNKNOWN, Tokenizer
 from ngramdb.text.tokenizers.sentences import UNK
 
 MISSING_UNKNOWN_LOG = -100.0  # As in KenLM.
 _DECLARATION = re.compile(rb"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})")
 _SECOND_FIELD = re.compile(r"^[ \t]*[^ \t\n]+[ \t]+([^ \t\n]+)", re.MULTILINE)
-_UNKNOWN_SPELLINGS = ("<unk>", "<UNK>")
 _BLOCK = 1 << 23
 _SPAN = 1 << 19
 
@@ -91,7 +90,7 @@ def read_arpa(path: str, tokenizer: Tokenizer, encoding: str | None = None) -> H
         _expect(cursor, line, f"\\{n}-grams:")
         if n == 1:
             words, values, found = _read_unigrams(cursor)
-            table = word_table(spelled([*words, _UNKNOWN_SPELLINGS[1]]), len(words) + 1)
+            table = word_table(spelled([*words, CAPITAL_UNKNOWN]), len(words) + 1)
             table[table[:, VALUE] == len(words), VALUE] = UNK
             sections.append(_Rows(np.arange(len(words))[:, None], values))
         else:
@@ -185,7 +184,8 @@ def _read_unigrams(cursor: _Cursor) -> tuple[list[str], Ints, int]:
             text = cursor.block[starts[0] : cursor.block.index(b"\n", starts[-1])].decode()
             words += _SECOND_FIELD.findall(text)
             values += own.tolist()
-    words = [MARKERS[UNK] if word in _UNKNOWN_SPELLINGS else word for word in words]
+    if UNKNOWN not in words:  # Beside it, `<UNK>` was a word like any other to the file's maker.
+        words = [UNKNOWN if word == CAPITAL_UNKNOWN else word for word in words]
     listed = dict(zip(reversed(words), reversed(values), strict=True))  # The first of two wins.
     listed.setdefault(MARKERS[UNK], packed_weights(np.array([MISSING_UNKNOWN_LOG]), np.zeros(1))[0])
     for marker in MARKERS:

@@ -5,10 +5,11 @@ from typing import BinaryIO
 import numpy as np
 
 from ngramdb.common.arrays import Bytes, Floats, Ints
-from ngramdb.common.feedback import progress
+from ngramdb.common.feedback import log, progress
 from ngramdb.common.threads import threaded_map, usable_cores
 from ngramdb.frozen.trie import LOWEST_LOG, NOT_NORMALISED, Trie, slices
 from ngramdb.text.formats.line_writing import Pieces, require_unspaced
+from ngramdb.text.tokenizers.base import CAPITAL_UNKNOWN
 
 _LINES = 1 << 14
 _WHOLE_PARTS = 101
@@ -29,6 +30,8 @@ def _number(logs: Floats, after: str) -> list[Ints]:
 
 def write_arpa(trie: Trie, stream: BinaryIO) -> None:
     require_unspaced(trie.words, "an ARPA file")
+    if CAPITAL_UNKNOWN in trie.words:
+        log.warning("KenLM will take the word <UNK> for <unk>; `erase` makes them one here too")
     order, size = len(trie.layers), len(trie.words)
     pieces = Pieces([*_HEADS, *_DECIMALS, *(word + end for end in " \t\n" for word in trie.words)])
 

@@ -4,12 +4,15 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from glob import glob
 from typing import NamedTuple
 
 from ngramdb.common.errors import InputError, UsageError
 from ngramdb.common.outputs import PathLike
 from ngramdb.common.sqlite_files import belongs_to_database
 from ngramdb.text.formats.files import STANDARD_INPUT
+
+_SHELL_LEAVES_PATTERNS = os.name == "nt"
 
 
 class InputPath(NamedTuple):
@@ -37,6 +40,8 @@ def find_files(
             found.append(InputPath(os.path.realpath(path), os.path.getsize(path), named=True))
         elif os.path.exists(path):
             found.append(InputPath(path, 0, named=True, is_stream=True))
+        elif _SHELL_LEAVES_PATTERNS and (matches := sorted(glob(path))):
+            found += find_files(matches, include, exclude)
         else:
             raise InputError(f"{path[:200]}: no such file or folder; check the path")
     return found

@@ -57,7 +57,9 @@ def _finished(file: OpenFile) -> Iterator[str]:
 
 
 def json_lines_texts(file: OpenFile) -> Iterator[str]:
-    for number, line in enumerate(lines_of(_finished(file)), 1):
+    for number, line in enumerate(
+        lines_of(_finished(file)) if file.is_growing else file.lines(), 1
+    ):
         try:
             if line.strip():
                 yield json_record(line, file.field or "text")[1]

@@ -20,12 +20,14 @@ from ngramdb.text.tokenizers.rules import LATEST, Rules
 
 BEGIN, END, UNKNOWN = "<s>", "</s>", "<unk>"
 MARKERS = (BEGIN, END, UNKNOWN)
+CAPITAL_UNKNOWN = "<UNK>"
 # Stands between sentences in a list of tokens. Text that holds a NUL is refused.
 BREAK = "\0"
 
 _PIECE = 1 << 18
 _ASCII_SPACE = re.compile("[ \t\n]")
 _OTHER_SPACES = "\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
+_CAPITAL_UNKNOWN = re.compile(rf"(?<![^\s\0]){CAPITAL_UNKNOWN}(?![^\s\0])")
 _SENTENCE_MARKER = re.compile("</?s>")
 # Sphinx's transcripts name each utterance after its sentence.
 _UTTERANCE_NAME = re.compile(r"</s>[ \t]*\([^\s()]+\)[ \t]*$", re.MULTILINE)
@@ -108,17 +110,19 @@ class Tokenizer:
 
     def lowered(self, text: str) -> str:
         if not self.lowercase:
-            return text
+            is_aliased = CAPITAL_UNKNOWN in text and self.rules.takes_capital_unknown
+            return _CAPITAL_UNKNOWN.sub(UNKNOWN, text) if is_aliased and self.whole_words else text
         for capital, small in self.rules.capitals:
             text = text.replace(capital, small)
         return text.lower()
 
     def normalize(self, text: str) -> str:
         if text.isascii():
-            return self.lowered(text) if self.lowercase else text
+            return self.lowered(text) if self.lowercase or CAPITAL_UNKNOWN in text else text
         invisible = self.rules.invisible if self.whole_words else "\ufeff"
         text = unicodedata.normalize("NFC", _any_of(invisible).sub("", text))
-        return unicodedata.normalize("NFC", self.lowered(text)) if self.lowercase else text
+        text = self.lowered(text)
+        return unicodedata.normalize("NFC", text) if self.lowercase else text
 
     def ready(self, token: str) -> str:
         """Normalise a token that was split elsewhere."""

@@ -40,6 +40,7 @@ class Rules:
     separators: str = " \t\v\f"  # For `verbatim`.
     capitals: tuple[tuple[str, str], ...] = ()  # Those that do not lowercase as Python has it.
     knows_unknown: bool = False  # For subwords: whether their own unknown token becomes `<unk>`.
+    takes_capital_unknown: bool = False  # Whether `<UNK>` is `<unk>`, as it is to KenLM.
 
     def as_json(self) -> str:
         return json.dumps(asdict(self))
@@ -66,4 +67,5 @@ LATEST = Rules(
     separators=" \t",
     capitals=(("İ", "i"),),
     knows_unknown=True,
+    takes_capital_unknown=True,
 )
