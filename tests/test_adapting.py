@@ -105,8 +105,8 @@ def test_fit_maximises_the_likelihood_of_learning_on_the_way(already):
         assert best > log_likelihood(weights=weights, priors=priors)
 
 
-def test_a_mixture_fits_with_an_empty_store():
-    mixture = Mixture([stored(BASE_TEXT).model(), stored("a0").model(), Store().model()], [1, 1, 2])
+def test_a_mixture_fits_with_an_empty_store(make):
+    mixture = Mixture([stored(BASE_TEXT).model(), stored("a0").model(), make().model()], [1, 1, 2])
     assert mixture.fit(zipfian(50, seed=1)).weights == pytest.approx([0.45, 0.05, 0.5], abs=0.03)
     mixture.export_arpa("m.arpa")
 

@@ -2,10 +2,12 @@
 
 import json
 import math
+import os
 import pickle
 import subprocess
 import sys
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -391,3 +393,21 @@ def test_a_flood_on_a_pipe_comes_back_whole():
     arguments = [sys.executable, "-m", "ngramdb", "score", "m.lm", "-", "--format", "json"]
     result = subprocess.run(arguments, input=lines, text=True, capture_output=True, check=True)
     assert [row["text"] for row in json.loads(result.stdout)] == lines.splitlines()
+
+
+def test_threads_may_share_a_scorer_and_a_child_process_may_not(make):
+    model, tests = make(SENTENCES).model(), zipfian(200, seed=1)
+    with model.scorer() as scorer:
+        with ThreadPoolExecutor(4) as pool:
+            logs = list(pool.map(lambda own: sum(stepped(scorer, own)), tests))
+        if not (child := os.fork()):
+            try:
+                scorer.step(scorer.start, "a0")
+            except UsageError:
+                scorer.close()
+                os._exit(0)
+            finally:
+                os._exit(1)
+        assert os.waitpid(child, 0)[1] == 0
+        assert sum(stepped(scorer, tests[0])) == logs[0]
+    assert logs == pytest.approx(model.log_probabilities(tests))

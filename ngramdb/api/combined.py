@@ -84,5 +84,4 @@ class Adapted(AdaptedModel, Exportable):
         return mixed_trie(header, models, weights)
 
     def input_paths(self) -> list[str]:
-        paths = _input_paths([self.base])
-        return paths + source_paths(self.database) if self.database.stored_settings() else paths
+        return _input_paths([self.base]) + source_paths(self.database)

@@ -188,6 +188,8 @@ class Inspection:
 
 def source_paths(database: Database) -> list[str]:
     """The files that an export must never overwrite."""
+    if not database.stored_settings():
+        return []
     with read_snapshot(database) as snapshot:
         return [source.name for source in all_sources(snapshot) if os.path.isabs(source.name)]
 

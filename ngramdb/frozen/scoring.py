@@ -10,23 +10,24 @@ from ngramdb.common.errors import UsageError
 from ngramdb.common.threads import threaded_map, usable_cores
 from ngramdb.frozen.backoff_model import BackoffModel
 from ngramdb.frozen.plain_text import PlainText
-from ngramdb.frozen.state import LARGEST_LOG, FrozenState
+from ngramdb.frozen.state import LARGEST_LOG, FrozenState, ScorerStep
 from ngramdb.model.base import LanguageModel
 from ngramdb.model.scorer import Scorer
 from ngramdb.model.state import Context, ModelState
 from ngramdb.model.totals import Totals, log_of_base
-from ngramdb.text.arguments import Tokens, as_context, as_word, ready_tokens
+from ngramdb.text.arguments import Tokens, as_context, as_word
 from ngramdb.text.passages import batches, passage_of
 from ngramdb.text.tokenizers.base import Tokenizer
-from ngramdb.text.tokenizers.sentences import BOS
 
 _BATCH_CHARACTERS = 1 << 18  # Small enough for a batch to stay in the cache.
 _LOG_10 = math.log(10)
+_LARGEST_POWER = LARGEST_LOG * _LOG_10
 
 
 class _PlainScorer(Scorer):
+    survives_a_fork = True
+
     def __init__(self, state: FrozenState, base: float) -> None:
-        state.arrays.prepare_states()
         super().__init__(nullcontext(state), state.arrays.header.tokenizer, base)
         self._frozen, self._scale = state, _LOG_10 / log_of_base(base)
 
@@ -52,9 +53,8 @@ class FrozenLanguageModel(LanguageModel):
     def __init__(self, arrays: BackoffModel, threads: int | None = None) -> None:
         self.arrays = arrays
         self.threads = threads or usable_cores()
-        self._state = state = FrozenState(arrays)
-        self._ids = Answers(partial(_id_of_ready_token, state))
-        self._word_ids = Answers(partial(_id_of_word, state))
+        self._state = FrozenState(arrays)
+        self._tokens = Answers[Tokens, str](partial(as_word, tokenizer=self.tokenizer))
 
     @property
     def order(self) -> int:
@@ -76,6 +76,7 @@ class FrozenLanguageModel(LanguageModel):
         return nullcontext(self._state)
 
     def scorer(self, *, base: float = math.e) -> Scorer:
+        self.arrays.prepare_states()
         return FrozenScorer(self._state, base)
 
     def check_min_count(self, min_count: int) -> None:
@@ -87,15 +88,17 @@ class FrozenLanguageModel(LanguageModel):
     def _plain(self) -> PlainText:
         return PlainText(self.arrays)
 
+    @cached_property
+    def _step(self) -> ScorerStep:
+        return FrozenScorer(self._state, math.e).step
+
     def probability(self, word: Tokens, context: Tokens | None = None) -> float:
-        follow, ids, state = self._state.listed_log, self._ids, self._state.empty
-        try:
-            last = self._word_ids[word]
-            for token in context if isinstance(context, (list, tuple)) else self._history(context):
-                state = follow(state, ids[token])[1]
-        except TypeError:  # A list cannot be remembered.
+        if not isinstance(word, str):
             return super().probability(word, context)
-        return 0.0 if last == BOS else 10.0 ** min(follow(state, last)[0], LARGEST_LOG)
+        step, state, last = self._step, self._state.empty, self._tokens[word]
+        for token in context if isinstance(context, (list, tuple)) else self._history(context):
+            _, state = step(state, token)
+        return math.exp(min(step(state, last)[0], _LARGEST_POWER))
 
     def _history(self, context: Tokens | None) -> list[str]:
         header = self.arrays.header
@@ -124,11 +127,3 @@ class FrozenLanguageModel(LanguageModel):
 
         plain = self._plain
         return threaded_map(score, batches(items, _BATCH_CHARACTERS), self.threads)
-
-
-def _id_of_ready_token(state: FrozenState, token: str) -> int:
-    return state.id_of(ready_tokens([token], state.arrays.header.tokenizer)[0])
-
-
-def _id_of_word(state: FrozenState, word: Tokens) -> int:
-    return state.id_of(as_word(word, state.arrays.header.tokenizer))

@@ -48,8 +48,9 @@ class AdaptedModel(LanguageModel):
         self.tokenizer  # noqa: B018
 
     def _use(self, weights: float | Sequence[float], priors: float | Sequence[float]) -> None:
-        by_order("weights", weights, MAX_ORDER), by_order("priors", priors, MAX_ORDER)
         parameters = {"weights": weights, "priors": priors}
+        for name, values in parameters.items():  # Also those for orders that the store lacks.
+            by_order(name, values, MAX_ORDER)
         self.personal = LiveModel(self.database, _AdaptationSpec(parameters=parameters))
 
     def __repr__(self) -> str:
@@ -66,17 +67,16 @@ class AdaptedModel(LanguageModel):
         return self._by_order("priors")
 
     def _by_order(self, name: str) -> list[float]:
-        order = self.database.present_or_coming_settings().order
+        order = self.personal.order
         return [float(own) for own in by_order(name, self.personal.spec.parameters[name], order)]
 
     @property
     def order(self) -> int:
-        return max(self.base.order, self.database.present_or_coming_settings().order)
+        return max(self.base.order, self.personal.order)
 
     @property
     def tokenizer(self) -> Tokenizer:
-        personal = self.database.present_or_coming_settings().tokenizer
-        return require_one_tokenizer([self.base.tokenizer, personal])
+        return require_one_tokenizer([self.base.tokenizer, self.personal.tokenizer])
 
     @property
     def smoothing(self) -> str:
@@ -107,9 +107,8 @@ class AdaptedModel(LanguageModel):
         """
         passages = held_out_passages(self, text, "fit")
         with self.state() as state:
-            base, personal = (*state.states, None)[:2]
-            assert base
-            snapshot = personal.snapshot if isinstance(personal, LiveState) else None
+            base, *personal = state.states
+            snapshot = next((own.snapshot for own in personal if isinstance(own, LiveState)), None)
             start = np.array([self.weights, self.priors])
             weights, priors = fitted_parameters(base, snapshot, passages, start).tolist()
         self._use(weights, priors)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ngramdb.common.arrays import NOT_FOUND, Bools, Floats, Ints
 from ngramdb.common.feedback import log
-from ngramdb.counts.ranking import best_followers, words_starting
+from ngramdb.counts.ranking import Leaders, best_followers, words_starting
 from ngramdb.counts.snapshot import Snapshot, read_snapshot
 from ngramdb.database.database import Database
 from ngramdb.database.schema import COUNTS_OF_COUNTS
@@ -33,6 +33,7 @@ from ngramdb.text.tokenizers.base import BREAK, Tokenizer
 from ngramdb.text.tokenizers.sentences import BOS, EOS, GAP, UNK
 
 _CACHED_FOLLOWER_LISTS = 500
+_CACHED_LEADERS = 100
 _NO_COUNT = np.zeros(1, np.int64)
 
 
@@ -44,6 +45,7 @@ class Fitted:
     memory: Memory
     store_spellings: StoreSpellings  # This outlives the revision.
     spellings: list[Spellings] | None = None
+    leaders: dict[tuple[object, ...], Leaders] = field(default_factory=dict)
     followers: dict[Ids, Ints] = field(default_factory=dict)
     completions: dict[str, str] = field(default_factory=dict)  # Of prefixes, if they are few.
     # The sorted words that can be generated, and each id's place among them.
@@ -66,11 +68,11 @@ class LiveModel(LanguageModel):
 
     @property
     def order(self) -> int:
-        return self.spec.order or self.database.settings.order
+        return self.spec.order or self.database.present_or_coming_settings().order
 
     @property
     def tokenizer(self) -> Tokenizer:
-        return self.database.settings.tokenizer
+        return self.database.present_or_coming_settings().tokenizer
 
     @property
     def smoothing(self) -> str:
@@ -174,9 +176,12 @@ class LiveState(ModelState):
         ceiling, most = self.smoother.floor, 0
         for known, (*_, followers, weights) in self._stepper.in_use(context):
             n = len(known) + 1
-            leaders, most = best_followers(
-                self.snapshot, known, followers, self.kinds[n - 1], prefix, size, thorough
-            )
+            asked = known, followers, self.kinds[n - 1], prefix, size, thorough
+            if not (found := self._fitted.leaders.get(asked)):
+                found = best_followers(self.snapshot, *asked)
+                if n == 1 and size < _CACHED_LEADERS:  # Every context backs off to these.
+                    remember(self._fitted.leaders, asked, found, _CACHED_FOLLOWER_LISTS)
+            leaders, most = found
             words += leaders
             if n == 1 and not most:  # That was every word, but for listed ones that the text lacks.
                 if not self.snapshot.listed_words:

@@ -1,12 +1,12 @@
 """A weighted mix of models. The one with the largest vocabulary is its base."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Self
 
 import numpy as np
 
-from ngramdb.common.errors import EmptyModelError, UsageError
+from ngramdb.common.errors import EmptyModelError, MissingStoreError, UsageError
 from ngramdb.model.base import LanguageModel
 from ngramdb.model.combination import CombinedState, Union
 from ngramdb.model.state import ModelState
@@ -66,7 +66,8 @@ class WeightedModels(LanguageModel):
 
     def warn_if_trained_on(self, files: Files) -> None:
         for model in self.models:
-            model.warn_if_trained_on(files)
+            with suppress(MissingStoreError):
+                model.warn_if_trained_on(files)
 
     def weighted_states(self, stack: ExitStack, lasting: bool = False) -> dict[int, ModelState]:
         return self._states(stack, np.flatnonzero(self.weights).tolist(), lasting)
@@ -77,7 +78,7 @@ class WeightedModels(LanguageModel):
         for place in places:
             try:
                 states[place] = stack.enter_context(self.models[place].state(lasting))
-            except EmptyModelError:
+            except (EmptyModelError, MissingStoreError):
                 if place == places[-1] and not states:
                     raise
         return dict(sorted(states.items(), key=lambda own: -own[1].vocabulary_size))

@@ -1,8 +1,12 @@
 """Scoring a word at a time, as decoders and keyboards do."""
 
 import math
-from contextlib import AbstractContextManager, ExitStack
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import NoReturn, Self
+from weakref import WeakSet
 
 import numpy as np
 
@@ -28,8 +32,24 @@ def whole_distribution(state: ModelState, context: Context) -> Floats:
     return np.append(state.distribution(context), unknown)
 
 
-def _refuse(word: object) -> NoReturn:
-    raise UsageError("this scorer is closed; stay in its `with`, or ask the model for another")
+def _refusing(cause: str) -> Answers[str, str]:
+    def refuse(word: object) -> NoReturn:
+        raise UsageError(f"this scorer {cause}; ask the model for another")
+
+    return Answers(refuse)
+
+
+def _disown_scorers() -> None:
+    """A child must neither use nor end its parent's read."""
+    for scorer in list(_reading):
+        _parents_reads.append(scorer._held.pop_all())
+        scorer._tokens, scorer._lock = _refusing("is the parent process's"), threading.Lock()
+
+
+_reading: "WeakSet[Scorer]" = WeakSet()
+_parents_reads: list[ExitStack] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_scorers)
 
 
 class Scorer:
@@ -38,6 +58,8 @@ class Scorer:
     `start` is the state after `<s>`, and `empty` has no context. States are small, immutable and
     hashable, and equal when every future score is equal.
     """
+
+    survives_a_fork = False
 
     def __init__(
         self, held: AbstractContextManager[ModelState], tokenizer: Tokenizer, base: float
@@ -49,6 +71,9 @@ class Scorer:
             self.empty: Context = self._state.empty
             self.start: Context = self._state.context_of([BEGIN])
             self._held = stack.pop_all()
+        self._lock = threading.Lock()  # Threads that share it share a connection.
+        if not self.survives_a_fork:
+            _reading.add(self)
 
     def __enter__(self) -> Self:
         return self
@@ -61,14 +86,16 @@ class Scorer:
 
     def close(self) -> None:
         """Let go of the store, whose log cannot shrink while a scorer is open."""
-        self._tokens = Answers(_refuse)
-        self._held.close()
+        with self._lock:
+            self._tokens = _refusing("is closed")
+            self._held.close()
 
     def step(self, state: Context, word: str, /) -> tuple[float, Context]:
         """One token's log probability, and the state after it."""
         try:
-            token = self._tokens[word]
-            log, following = self._scored(state, token)
+            with self._lock:
+                token = self._tokens[word]
+                log, following = self._scored(state, token)
         except FOREIGN_CONTEXT as error:
             raise self._explained(error, word) from None
         return -math.inf if token == BEGIN else log, following
@@ -87,25 +114,32 @@ class Scorer:
             "with this scorer's `start` or `empty`"
         )
 
-    def _open_state(self) -> ModelState:
-        self._tokens[UNKNOWN]
-        return self._state
+    @contextmanager
+    def _open_state(self) -> Iterator[ModelState]:
+        with self._lock:
+            self._tokens[UNKNOWN]  # Refused once it is closed.
+            yield self._state
 
     def __contains__(self, word: object) -> bool:
-        state = self._open_state()
-        return bool(word) and isinstance(word, str) and is_in_vocabulary(state, self._tokens[word])
+        with self._open_state() as state:
+            return (
+                bool(word) and isinstance(word, str) and is_in_vocabulary(state, self._tokens[word])
+            )
 
     def has_prefix(self, prefix: str) -> bool:
         """Whether some word of the vocabulary starts so."""
-        return self._open_state().has_prefix(prefix and self._tokens[prefix])
+        with self._open_state() as state:
+            return state.has_prefix(prefix and self._tokens[prefix])
 
     def vocabulary(self) -> list[str]:
         """As the model's, for this committed state."""
-        return whole_vocabulary(self._open_state())
+        with self._open_state() as state:
+            return whole_vocabulary(state)
 
     def distribution(self, state: Context) -> Floats:
         """The probability, not its logarithm, of each word of `vocabulary` after a state."""
         try:
-            return whole_distribution(self._open_state(), state)
+            with self._open_state() as held:
+                return whole_distribution(held, state)
         except FOREIGN_CONTEXT as error:
             raise self._explained(error, "") from None

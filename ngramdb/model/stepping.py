@@ -46,8 +46,8 @@ class Weighed(NamedTuple):
     weights: Weights
 
 
-def remember(memory: dict[Any, T], key: Hashable, value: T) -> T:
-    if len(memory) >= _REMEMBERED:
+def remember(memory: dict[Any, T], key: Hashable, value: T, most: int = _REMEMBERED) -> T:
+    if len(memory) >= most:
         memory.clear()
     memory[key] = value
     return value

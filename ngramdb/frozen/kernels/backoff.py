@@ -43,7 +43,7 @@ POSITION = np.dtype(
     ]
 )
 # `node` goes in as a context that ends before `place`, and comes out as the n-gram that ends there.
-LOOKUP = np.dtype([(name, "i8") for name in ("place", "node", "symbol", "first", "span")])
+LOOKUP = np.dtype([(name, "i8") for name in ("place", "node", "symbol", "first", "end", "span")])
 WINDOW = 256
 LOG_10 = math.log(10)
 

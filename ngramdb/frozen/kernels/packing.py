@@ -21,6 +21,7 @@ from ngramdb.frozen.kernels.machine import (
 )
 from ngramdb.frozen.layout import BLOCK, BLOCK_ROWS
 
+_BLOCK_BITS, _BLOCK_BYTES = BLOCK_ROWS.bit_length() - 1, BLOCK.itemsize
 _UNALIGNED = np.dtype([("bits", "<i8")])
 
 
@@ -73,38 +74,78 @@ def weights(level: Record, row: int) -> Any:
 
 
 @inner
-def _fetch_row(level: Record, row: int) -> None:
-    prefetch(level.entries + (_first_bit(_block_of(level, row), row) >> 3))
+def _at_most(rank: Any, wanted: Any) -> Any:
+    """All ones or all zeros: a mask and not a branch, as the comparison cannot be predicted."""
+    return np.int64(rank - wanted - 1) >> 63
 
 
 @inner
-def find_followers(below: Record, level: Record, lookups: Any, count: int) -> int:
-    """As `hashing.find_followers`. The binary searches take turns, so that their misses overlap."""
-    unfinished, searching = scratch(), 0
+def _find_blocks(level: Record, lookups: Any, count: int) -> None:
+    """Narrow each `node` to a block, among the `span` that begin with that one.
+
+    All but the first hold only that context's followers, so their least ranks are in order. The
+    binary searches take turns, so that their cache misses overlap.
+    """
+    unfinished, searching, blocks = scratch(), 0, level.blocks
     for at in range(count):
-        lookup = lookups[at]
-        lookup.first, lookup.span = followers_of(below, lookup.node, level)
-        lookup.node = lookup.first
-        _fetch_row(level, lookup.node + (lookup.span >> 1))
         item_at(unfinished, searching, _UNALIGNED).bits = at
-        searching += lookup.span > 1
+        searching += lookups[at].span > 1
     while searching:
         turns, searching = searching, 0
         for turn in range(turns):
             at = item_at(unfinished, turn, _UNALIGNED).bits
             lookup = lookups[np.uint64(at)]
             half = lookup.span >> 1
-            # A mask and not a branch, as the comparison cannot be predicted.
-            lookup.node += half & (rank_of(level, lookup.node + half) - lookup.symbol - 1) >> 63
+            least = item_at(blocks, lookup.node + half, BLOCK).least_rank
+            lookup.node += half & _at_most(least, lookup.symbol)
             lookup.span -= half
             item_at(unfinished, searching, _UNALIGNED).bits = at
             searching += lookup.span > 1
+
+
+@inner
+def _narrow_to_rows(level: Record, lookup: Record) -> None:
+    """From a block to its rows of this context, or to those of the block where the context ends."""
+    next_block = (lookup.node + 1) << _BLOCK_BITS
+    may_be_next = (next_block < lookup.end) & (lookup.end < next_block + BLOCK_ROWS)
+    if may_be_next and rank_of(level, next_block) <= lookup.symbol:
+        next_block += BLOCK_ROWS
+    lookup.node = max(lookup.first, next_block - BLOCK_ROWS)
+    lookup.span = min(lookup.end, next_block) - lookup.node
+    block = _block_of(level, lookup.node)
+    prefetch(level.entries + (_first_bit(block, lookup.node) >> 3))
+    prefetch(level.entries + (_first_bit(block, lookup.node + lookup.span - 1) >> 3))
+
+
+@inner
+def _find_row(level: Record, lookup: Record) -> Any:
+    """Within one block; and whether it has the wanted rank."""
+    row, span, block = lookup.node, lookup.span, _block_of(level, lookup.node)
+    wanted, width = lookup.symbol - block.least_rank, block.rank_bits
+    for _ in range(_BLOCK_BITS):
+        half = span >> 1
+        row += half & _at_most(_field(level, _first_bit(block, row + half), width), wanted)
+        span -= half
+    return row, (span == 1) & (_field(level, _first_bit(block, row), width) == wanted)
+
+
+@inner
+def find_followers(below: Record, level: Record, lookups: Any, count: int) -> int:
+    """As `hashing.find_followers`."""
+    for at in range(count):
+        lookup = lookups[at]
+        first, followers = followers_of(below, lookup.node, level)
+        lookup.first, lookup.end, lookup.node = first, first + followers, first >> _BLOCK_BITS
+        lookup.span = (lookup.end >> _BLOCK_BITS) - lookup.node
+        prefetch(level.blocks + (lookup.node + (lookup.span >> 1)) * _BLOCK_BYTES)
+    _find_blocks(level, lookups, count)
+    for at in range(count):
+        _narrow_to_rows(level, lookups[at])
     found = 0
     for at in range(count):
         lookup = lookups[at]
-        place, row, rank = lookup.place, lookup.node, lookup.node - lookup.first
-        is_there = (lookup.span == 1) & (rank_of(level, row) == lookup.symbol)
-        kept = lookups[np.uint64(found)]
+        row, is_there = _find_row(level, lookup)
+        place, rank, kept = lookup.place, row - lookup.first, lookups[np.uint64(found)]
         kept.place, kept.node, kept.symbol = place, row, rank
         found += is_there
     return found
