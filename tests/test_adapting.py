@@ -227,6 +227,7 @@ def keyboard(request):
         ("We saw the cat. z", "Zebras"),
         ("a line before\nz", "Zebras"),
         ("They like z", "zebras"),
+        ("then i ", "went"),
         ('They said, "kn', "know"),
         ("They said,kn", "know"),
         ("so " * 100_000 + "I went to lo", "London"),
@@ -267,6 +268,25 @@ def test_suggest_follows_a_store_through_adds_and_removals(make):
         assert words_of(model.suggest(f"call {names[0].lower().replace('å', 'a')}", 1)) == names[:1]
         store.remove("names")
         assert model.suggest(f"call {names[0]}") == []
+
+
+@pytest.mark.parametrize("tokenizer", ["whitespace", "prose"])
+def test_learned_words_come_back_whole_and_without_what_clung_to_them(tokenizer):
+    model = Adapted(stored("we met Mr. Hall", tokenizer=tokenizer).model(), personal := Store())
+    personal.add("Hello Siobhan, mail bob@example.com at 10:30 (or ask Niamh). I met Oisin.")
+    wanted = {"Hello Sio": "Siobhan", "ask Nia": "Niamh", "I met O": "Oisin", "at 10:": "10:30"}
+    wanted |= dict.fromkeys(["mail bo", "mail bob@", "mail bob@exam"], "bob@example.com")
+    assert {typed: model.suggest(typed)[0].word for typed in wanted} == wanted
+    assert model.suggest("we met M")[0].word == ("Mr." if tokenizer == "whitespace" else "Mr")
+
+
+@pytest.mark.parametrize("text", ["foo bar", "a foo", "a b foo"])
+def test_undoing_what_was_forgotten_or_never_added_is_refused(text):
+    store = stored("foo bar", tokenizer="prose")
+    store.add([["a", "b"]], keep_last=1)
+    with pytest.raises(UsageError, match="not given to add"):
+        store.subtract(text)
+    assert store.count("a b") == 1
 
 
 def test_suggest_refuses_what_it_cannot_serve():

@@ -168,6 +168,7 @@ def test_filter_keeps_a_range_of_percentiles_in_order(cli, write):
         == 10
     )
     assert cli("filter", "s.db", "-", "--percentiles", "0,30", stdin="").out == ""
+    assert cli("filter", "s.db", "-", "--percentiles", "0,30", stdin="a0\n" * 10).out == "a0\n" * 3
     cli("filter", "s.db", "-", "--percentiles", "30", fails="two rising percentiles")
 
 

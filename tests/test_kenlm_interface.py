@@ -103,7 +103,9 @@ def test_paths_pickles_and_errors(tmp_path):
 
 def test_other_tools_files_score_as_in_kenlm(kenlm, data):
     for path in sorted((data / "arpa" / "kenlm").glob("*.arpa")):
+        load(path).compile("m.lm")
         model, peer = ours.Model(path), kenlm.Model(str(path))
+        assert ours.Model("m.lm").score("<s> a") == pytest.approx(peer.score("<s> a"))
         for line in (
             "looking on a little more loin",
             "also would consider higher to look",

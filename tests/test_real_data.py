@@ -1,10 +1,12 @@
 """Real corpora against the figures that KenLM 0.3.0 gives. Skipped where the data is absent."""
 
+import lzma
 import math
+from itertools import islice
 
 import pytest
 
-from ngramdb import IngestError, InputError, Store, load
+from ngramdb import Adapted, IngestError, InputError, Store, load
 
 pytestmark = pytest.mark.xdist_group("books")
 
@@ -40,6 +42,22 @@ def test_a_second_shard_goes_in_and_comes_out(make, data):
     assert store.info().ngrams == [91_619, 1_039_228, 2_734_683]
     assert_figures(store.model(), data, 217.2045, 175.0714)
     assert store.check().ok
+
+
+@pytest.mark.parametrize(
+    ("lines", "keep_last", "wanted"), [(1000, None, 138.62), (4000, 20, 204.61)]
+)
+def test_a_model_that_learns_as_it_reads_has_the_reference_perplexity(
+    books, data, lines, keep_last, wanted
+):
+    with lzma.open(data / "books" / "test.txt.xz", "rt", encoding="utf-8") as text:
+        sentences = [line.split() for line in islice(text, lines)]
+    model, log = Adapted(books.model(order=3), personal := Store()), 0
+    for sentence in sentences:
+        log += model.sentence_log_probability(sentence)
+        personal.add([sentence], keep_last=keep_last)
+    tokens = sum(map(len, sentences)) + lines
+    assert math.exp(-log / tokens) == pytest.approx(wanted, rel=1e-4)
 
 
 def test_count_pruning_gives_kenlms_model(books, data):

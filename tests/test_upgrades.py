@@ -131,6 +131,18 @@ def test_format_1_upgrades_on_either_database(old, caplog):
         assert next(store.sql(query))[0] == pytest.approx(store.model().probability("fox", "red"))
 
 
+def test_a_closed_vocabulary_of_format_1_becomes_its_whole_list(place):
+    with closing(sqlite3.connect(shutil.copy(FIXTURES / "format-1.db", "a.db"))) as plain, plain:
+        plain.execute("update _settings set closed = 1")
+        plain.execute("insert into _allowed_words select id, word from _words where id > 2")
+        plain.execute("insert into _allowed_words values (0, 'yak'), (1, 'zebu')")
+    with Store(in_format_1("a.db", place())) as store:
+        assert store.check().problems == []
+        assert store.count("the red") == 20
+        assert store.model().vocabulary()[-3:] == ["yak", "zebu", "<unk>"]
+        assert store.model().distribution("red").sum() == pytest.approx(1)
+
+
 def test_a_killed_upgrade_loses_nothing(old):
     program = """
 import os, sys, sqlalchemy, ngramdb

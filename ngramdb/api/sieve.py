@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import repeat
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -67,6 +68,7 @@ class Sieve:
 
     def __post_init__(self) -> None:
         self._tally: Counter[str] = Counter()
+        self._within_percentiles: Iterator[bool] = repeat(True)  # For each that has a rank.
         if not self.lowest <= self.highest:
             raise UsageError(
                 f"no perplexity is from {self.lowest} to {self.highest}; put the lower bound first"
@@ -100,7 +102,8 @@ class Sieve:
         tally["words"] += words_of(result)
         tally["unknown"] += result.unknown
         tally["mostly_unknown"] += (is_void := self._is_mostly_unknown(result))
-        is_kept = not is_void and self.lowest <= result.perplexity <= self.highest
+        is_kept = not is_void and next(self._within_percentiles)
+        is_kept &= self.lowest <= result.perplexity <= self.highest
         tally["kept" if is_kept else "dropped"] += 1
         return is_kept
 
@@ -113,18 +116,23 @@ class Sieve:
                 results = (own for _, results in some for own in results if own and own.tokens)
                 ranked = [own.perplexity for own in results if not self._is_mostly_unknown(own)]
                 perplexities.append(np.array(ranked, float))
-            self._narrow(np.sort(np.concatenate(perplexities)))
+            self._choose_by_rank(np.concatenate(perplexities))
             for span in spans:
                 yield from pickle.loads(spool.read(span))
 
-    def _narrow(self, ranked: Floats) -> None:
-        """Documents of equal perplexity share a fate."""
+    def _choose_by_rank(self, perplexities: Floats) -> None:
+        """Of equal ones, the earlier ranks lower."""
         first, beyond = (
-            math.ceil(round(own * len(ranked) / 100, 6)) for own in self.percentiles or ()
+            math.ceil(round(own * len(perplexities) / 100, 6)) for own in self.percentiles or ()
         )
-        if first == beyond:
-            self.lowest, self.highest = math.inf, 0
-            return
-        self.lowest = max(self.lowest, float(ranked[first]))
-        self.highest = min(self.highest, float(ranked[beyond - 1]))
-        log.info("keeping perplexities from %.6g to %.6g", self.lowest, self.highest)
+        chosen, is_chosen = (
+            perplexities.argsort(kind="stable")[first:beyond],
+            np.zeros(len(perplexities), bool),
+        )
+        is_chosen[chosen] = True
+        self._within_percentiles = map(bool, is_chosen)
+        if len(chosen):
+            log.info(
+                "those percentiles are perplexities from %.6g to %.6g",
+                *perplexities[chosen[[0, -1]]],
+            )

@@ -12,6 +12,7 @@ import numpy as np
 from ngramdb.common.arrays import Floats, Ints, row_order, run_lengths, run_starts
 from ngramdb.common.errors import InputError
 from ngramdb.frozen.backoff_model import BackoffModel
+from ngramdb.frozen.state import FrozenState
 from ngramdb.frozen.trie import Header, Layer, Trie, key_of, log10
 from ngramdb.text.tokenizers.sentences import BOS, UNK
 
@@ -86,6 +87,8 @@ def _naming_damage() -> Iterator[None]:
 def trie_of(model: BackoffModel) -> Trie:
     trie = _union(model.header, [model])
     _fill_probabilities(trie, [model], [1])
+    state = FrozenState(model)  # Nothing predicts <s>, but KenLM's interface shows its value.
+    trie.layers[0].logs[BOS] = state.listed_log(state.empty, BOS)[0]
     for layer, (ngrams, backoffs) in zip(trie.layers[:-1], model.listed(), strict=False):
         usable = _usable(ngrams)
         layer.backoffs[trie.rows_of(ngrams[usable])] = backoffs[usable]

@@ -24,8 +24,8 @@ def require_one_tokenizer(tokenizers: Sequence[Tokenizer]) -> Tokenizer:
     for other in others:
         if other != first:
             raise UsageError(
-                f"cannot combine models with different tokenizers ({first}; {other}); build them "
-                "with the same one, or name it when loading an ARPA file"
+                f"cannot combine models with different tokenizers ({first}; {other}); give a new "
+                "store or an ARPA file the other's with --tokenizer, or `rebuild --tokenizer`"
             )
     return first
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -70,6 +70,11 @@ class Spellings:
         self._of_length = Answers(self._prefixes_of_length)
         self.as_written = Answers(self._as_written, _REMEMBERED_PREFIXES)
         self.near = Answers(self._near, _REMEMBERED_PREFIXES)
+
+    def forms_of(self, key: str) -> list[str]:
+        """The whole words that fold to it."""
+        ranks = self._ranks[bisect_left(self._keys, key) : bisect_right(self._keys, key)]
+        return [self._words[rank] for rank in ranks.tolist()]
 
     def _as_written(self, prefix: str) -> Written:
         ranks = self._ranks[_starting(self._keys, prefix)]

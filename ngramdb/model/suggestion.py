@@ -7,13 +7,14 @@ their kind, and from the likeliest words of the context.
 
 import unicodedata
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from ngramdb.model.prediction import Prediction
 from ngramdb.model.spellings import LONGEST_WITH_A_SLIP, SHORTEST_WITH_A_SLIP, folded
 from ngramdb.model.state import ModelState, Shortlist
 from ngramdb.model.typed_text import Typed
-from ngramdb.text.tokenizers.base import BEGIN, MARKERS, Tokenizer
+from ngramdb.text.tokenizers.base import BEGIN, BREAK, MARKERS, Tokenizer
+from ngramdb.text.tokenizers.prose import Prose
 
 LEFT_OFF = 0.5  # The word has a capital or an accent that was not typed.
 PUT_ON = 0.1  # One was typed that the word lacks.
@@ -23,7 +24,17 @@ _LIKELIEST_IN_CONTEXT = 10
 
 
 def _is_punctuation(word: str) -> bool:
-    return not word[0].isalnum() and all(unicodedata.category(own)[0] == "P" for own in word)
+    return not word[0].isalnum() and all(
+        unicodedata.category(own).startswith(("P", "Sk", "Sm")) for own in word
+    )
+
+
+@lru_cache(maxsize=1 << 12)
+def _without_punctuation(word: str) -> str:
+    """It clings to the words of a model that splits at spaces. An abbreviation keeps its stop."""
+    word = word.lstrip('"“„«(¿¡').rstrip(',;:!?"”»)…')
+    is_stopped = word.endswith(".") and BREAK in Prose(language="en").tokens(f"{word} Xy")
+    return word.rstrip('.)"”»') if is_stopped and "." not in word.rstrip(".") else word
 
 
 class Suggestions:
@@ -31,8 +42,9 @@ class Suggestions:
         self, state: ModelState, tokenizer: Tokenizer, typed: Typed, min_count: int
     ) -> None:
         self._state, self._typed, self._min_count = state, typed, min_count
-        self._context = state.context_of(typed.history)
+        self._context = typed.context
         self._prefix = tokenizer.prefix(typed.unfinished)
+        self._bare = _without_punctuation if tokenizer.one_a_line else str
         self._key = folded(self._prefix)
         self._spellings = state.spellings() if self._key else []
         self._near: tuple[str, ...] = ()  # The prefixes that are a slip away.
@@ -101,7 +113,7 @@ class Suggestions:
         """Of words that differ only in case or the shape of an apostrophe, the best."""
         best: dict[str, tuple[str, float]] = {}
         for negated, word in sorted([(-score, word) for word, score in self._scores.items()]):
-            if negated:
+            if negated and (word := word if word.isalnum() else self._bare(word)):
                 best.setdefault(word.lower().replace("’", "'"), (word, -negated))
         return list(best.values())
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ngramdb.common.arrays import Ints, run_lengths
+from ngramdb.common.arrays import NOT_FOUND, Ints, run_lengths
 from ngramdb.common.errors import StoreError, UsageError
 from ngramdb.counts import statements
 from ngramdb.counts.snapshot import Snapshot
@@ -130,6 +130,8 @@ class _OlderText:
 
     def choose(self, passage: Ints, chosen: Chosen) -> bool:
         """Find whole sentences in a row that have just these words."""
+        if (passage == NOT_FOUND).any():
+            return False
         words, end = passage[passage >= UNK].astype(np.int32).tobytes(), len(self._words)
         while (start := self._words.rfind(words, 0, end)) >= 0:
             first, beyond = self._sentence_at.get(start), self._sentence_at.get(start + len(words))

@@ -227,5 +227,5 @@ def read_word_list(path: PathLike) -> list[str]:
     file = OpenFile(File(os.fspath(path)), None)
     if content_suffix(path) == ".csv":
         rows = csv_columns(file.lines(), [("word",)], file.label, "add that header")
-        return [from_spreadsheet_safe(word) for _, (word,) in rows if word]
+        return [from_spreadsheet_safe(word) for _, (cell,) in rows if (word := cell.strip(" "))]
     return [word for line in file.lines() if (word := _SPACES.split(line.strip(" \t"))[0])]
