@@ -1,5 +1,6 @@
 """The statements that find frequent n-grams: a context's best followers, and patterns."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
@@ -87,19 +88,20 @@ def best_followers(
         ceiling = min(count for _, count in rows) if len(rows) == most else otherwise
         return Leaders([word for word, _ in rows], ceiling)
 
+    def has_fewer_words(limit: int) -> bool:
+        rows = snapshot.connection.direct.rows
+        return bool(prefix) and rows(_HOW_MANY, **(values | {"most": limit}))[0][0] < limit
+
     if followers <= _FEW_ENOUGH_TO_SCAN:
         return leaders(run("scan"), 0)
+    # The index is read until `most` words have the prefix, which takes long if few words have it.
+    if has_fewer_words(min(math.isqrt(most * snapshot.distinct(1) // 3), followers // 8)):
+        return leaders(run("words"), 0)
     if n <= schema.RANKED_ORDERS:
         rows = run("index")
         if len(rows) == most or not thorough:
             return leaders(rows, FREQUENT - 1)
-    if (
-        prefix
-        and snapshot.connection.direct.rows(_HOW_MANY, **(values | {"most": followers}))[0][0]
-        < followers
-    ):
-        return leaders(run("words"), 0)
-    return leaders(run("scan"), 0)
+    return leaders(run("words" if has_fewer_words(followers) else "scan"), 0)
 
 
 def matching_ngrams(

@@ -5,6 +5,7 @@ import unicodedata
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -71,10 +72,10 @@ class Spellings:
         self.as_written = Answers(self._as_written, _REMEMBERED_PREFIXES)
         self.near = Answers(self._near, _REMEMBERED_PREFIXES)
 
-    def forms_of(self, key: str) -> list[str]:
-        """The whole words that fold to it."""
+    def commoner_forms(self, key: str) -> list[str]:
+        """The whole words that fold to it, and are more frequent than it is as it stands."""
         ranks = self._ranks[bisect_left(self._keys, key) : bisect_right(self._keys, key)]
-        return [self._words[rank] for rank in ranks.tolist()]
+        return list(takewhile(key.__ne__, map(self._words.__getitem__, ranks.tolist())))
 
     def _as_written(self, prefix: str) -> Written:
         ranks = self._ranks[_starting(self._keys, prefix)]

@@ -55,12 +55,14 @@ def _tokens_between_spaces(text: str, tokenizer: Tokenizer, state: ModelState) -
 
 def _as_meant(history: list[str], state: ModelState) -> Context:
     """A word without its capital or accent is taken for the proper one, if that is far likelier."""
-    context = state.empty
-    for token in history:
+    spellings, context = state.spellings(), state.empty
+    others = [{form for own in spellings for form in own.commoner_forms(word)} for word in history]
+    if not any(others):
+        return state.context_of(history)
+    for token, forms in zip(history, others, strict=True):
         probability, following, _, is_known = state.follow(context, token)
         least = probability * is_known * _FAR_LIKELIER
-        forms = (form for own in state.spellings() for form in own.forms_of(token))
-        for form in sorted(set(forms) - {token}):
+        for form in sorted(forms):
             probability, after_form, _, is_known = state.follow(context, form)
             if is_known and probability > least:
                 least, following = probability, after_form
