@@ -82,7 +82,7 @@ class Exportable(LanguageModel):
     ) -> list[int]:
         """Write a memory-mapped snapshot for `load`. Pruned, and answering, as `export_arpa`.
 
-        A `compact` one has rounded weights, and takes a seventh of the room.
+        A `compact` one has rounded weights, and takes a ninth of the room.
         """
         if os.fspath(path).endswith((*COMPRESSED, ".arpa")):
             raise UsageError(f"a compiled model is neither ARPA nor compressed; end {path} in .lm")

@@ -85,7 +85,7 @@ def import_(store: str, paths: list[str], style: str | None, **given: Any) -> No
 @commands.command("compile")
 @options.model
 @click.argument("out")
-@click.option("--compact", is_flag=True, help="A seventh of the size, with rounded weights.")
+@click.option("--compact", is_flag=True, help="A ninth of the size, with rounded weights.")
 @pruning
 def compile_(out: str, **given: Any) -> None:
     """Write a snapshot that opens at once and scores fastest."""

@@ -6,20 +6,25 @@ from typing import TypeVar
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
+_MOST = 1 << 17
 _LONGEST_KEY = 200
 
 
-class Answers(dict[K, V]):
-    """`answers[key]` is `work(key)`. When it is full, it forgets them all."""
+def remember(memory: dict[K, V], key: K, value: V, most: int = _MOST) -> V:
+    """A full memory forgets everything first, and a long text is not kept."""
+    if len(memory) >= most:
+        memory.clear()
+    if not isinstance(key, str) or len(key) <= _LONGEST_KEY:
+        memory[key] = value
+    return value
 
-    def __init__(self, work: Callable[[K], V], most: int = 1 << 17) -> None:
+
+class Answers(dict[K, V]):
+    """`answers[key]` is `work(key)`."""
+
+    def __init__(self, work: Callable[[K], V], most: int = _MOST) -> None:
         self._work = work
         self._most = most
 
     def __missing__(self, key: K) -> V:
-        value = self._work(key)
-        if len(self) >= self._most:
-            self.clear()
-        if not isinstance(key, str | bytes) or len(key) <= _LONGEST_KEY:
-            self[key] = value
-        return value
+        return remember(self, key, self._work(key), self._most)

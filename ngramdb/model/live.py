@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ngramdb.common.answers import remember
 from ngramdb.common.arrays import NOT_FOUND, Bools, Floats, Ints
 from ngramdb.common.feedback import log
 from ngramdb.counts.ranking import Leaders, best_followers, words_starting
@@ -24,7 +25,7 @@ from ngramdb.model.evidence import (
 from ngramdb.model.spec import ModelSpec, default_smoothing
 from ngramdb.model.spellings import Spellings, StoreSpellings
 from ngramdb.model.state import Context, ModelState, Scores, Shortlist, Step
-from ngramdb.model.stepping import Ids, Memory, Stepper, remember
+from ngramdb.model.stepping import Ids, Memory, Stepper
 from ngramdb.smoothing import SMOOTHERS
 from ngramdb.sources.arrivals import stored_among
 from ngramdb.text.arguments import Files

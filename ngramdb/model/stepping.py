@@ -12,12 +12,12 @@ next write. Remembering the rare ones too was measured to take twice as long as 
 """
 
 import zlib
-from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from ngramdb.common.answers import Answers
+from ngramdb.common.answers import Answers, remember
 from ngramdb.counts import statements
 from ngramdb.counts.snapshot import Snapshot
 from ngramdb.counts.statistics import ContextSums
@@ -27,13 +27,10 @@ from ngramdb.smoothing.base import Contexts, Smoother, Weights
 from ngramdb.text.tokenizers.base import UNKNOWN
 from ngramdb.text.tokenizers.sentences import BOS, EOS, MAX_TOKEN_LENGTH, UNK
 
-T = TypeVar("T")
 Ids = tuple[int, ...]
 # The model's tag; the longest seen suffix of the words so far; the packed sums of that one's
 # suffixes, shortest first; and, where only the whole context counts, how many words were left off.
 Context = tuple[int, Ids, Ids, int]
-
-_REMEMBERED = 1 << 17  # Of words, and of each order's contexts.
 
 
 class Weighed(NamedTuple):
@@ -44,13 +41,6 @@ class Weighed(NamedTuple):
     undiscounted: bool
     followers: int
     weights: Weights
-
-
-def remember(memory: dict[Any, T], key: Hashable, value: T, most: int = _REMEMBERED) -> T:
-    if len(memory) >= most:
-        memory.clear()
-    memory[key] = value
-    return value
 
 
 class Memory:
@@ -167,9 +157,8 @@ class Stepper:
             sums = np.array(
                 statements.unpacked(packed) if packed else snapshot.sums_of_one(ids, kind)
             )
-            if (
-                self._memory.by_sums
-            ):  # NumPy's single numbers are ten times quicker than its arrays.
+            # NumPy's single numbers are ten times quicker than its arrays.
+            if self._memory.by_sums:
                 contexts = Contexts(len(ids) + 1, *sums, 0, None)  # type: ignore[call-arg]
             else:
                 contexts = contexts_from(snapshot, np.array([ids]), ContextSums(*sums[:, None]))

@@ -21,7 +21,7 @@ Record = Any  # One element of a structured array, with its fields as attributes
 SCRATCH_BYTES = 1 << 14
 
 _FOLDER = Path(__file__).parent
-_SOURCES = [_FOLDER.parent / "layout.py", *sorted(_FOLDER.glob("*.py"))]
+_SOURCES = [*_FOLDER.parent.glob("layout.py"), *sorted(_FOLDER.glob("*.py"))]
 _VERSION = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 
 
