@@ -263,7 +263,7 @@ def test_a_mix_lists_every_ngram_with_its_mixed_probability(store, cli, write):
         .replace("-0.12", "-1.2e-1"),
         ARPA.replace("\n", "\r\n").replace("<unk>", "<UNK>").replace("\t0\r", "\r"),
         "Made by hand\n\n" + ARPA.replace("0\t<s>", "-99\t<s>").replace("2=", "2 =   ").rstrip(),
-        gzip.compress(ARPA.encode("utf-8-sig")),
+        gzip.compress(ARPA.encode("utf-8-sig"), mtime=0),
     ],
 )
 def test_irregular_arpa_loads_like_the_regular_form(write, text):
