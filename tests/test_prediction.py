@@ -77,9 +77,11 @@ def test_a_compiled_base_mixes_with_a_personal_store_that_starts_empty():
     mixture = Mixture([load("base.lm"), personal.model()])
     assert mixture.probability("b1", "a0") == pytest.approx(base.model().probability("b1", "a0"))
     personal.add("a0 zebu")
-    assert mixture.predict("<s> a0", k=8) == brute_force(
-        mixture, [*words_in(sentences), "zebu"], "<s> a0", k=8
-    )
+    wanted = brute_force(mixture, [*words_in(sentences), "zebu"], "<s> a0", k=8)
+    # A compiled file holds logs, and NumPy's exp may differ from Python's in the last bit.
+    assert mixture.predict("<s> a0", k=8) == [
+        (word, pytest.approx(probability, rel=1e-12)) for word, probability in wanted
+    ]
     assert mixture.generate("a0", temperature=0, max_words=1) == "a0 zebu"
 
 
